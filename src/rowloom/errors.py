@@ -1,0 +1,31 @@
+"""The errors that users are meant to read. Each carries its exit status, and none quotes a cell."""
+
+
+class RowloomError(Exception):
+    """A failure with a message fit for a log."""
+
+    exit_status = 1
+
+
+class InputError(RowloomError, ValueError):
+    """Bad input or configuration."""
+
+    exit_status = 2
+
+
+class ContractError(RowloomError):
+    """The source broke its contract."""
+
+    exit_status = 3
+
+
+class RefusedError(RowloomError):
+    """The privacy gate refused a table."""
+
+    exit_status = 4
+
+
+class DecisionError(RowloomError):
+    """A table cannot be published until the user says how to treat it."""
+
+    exit_status = 4

@@ -1,0 +1,1 @@
+"""What a table is: its schema, its people, and the codecs between typed columns and protected numbers."""

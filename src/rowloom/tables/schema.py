@@ -1,0 +1,57 @@
+"""The description of a table that every layer shares."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rowloom.tables.storage import stored
+
+Name = str | int
+
+CROWD = 10
+"""The number of people who must share a value before it may be stored or published."""
+
+
+@stored("kind")
+class Kind(StrEnum):
+    """What a column holds. The first three are learnt; the rest are made anew and never reach a generator."""
+
+    LABEL = "label"
+    NUMBER = "number"
+    DATE = "date"
+    KEY = "key"
+    NAME = "name"
+    EMAIL = "email"
+    PHONE = "phone"
+    ADDRESS = "address"
+    IP = "ip"
+    UUID = "uuid"
+    CODE = "code"
+    TEXT = "text"
+    OPAQUE = "opaque"
+
+    @property
+    def is_learnt(self) -> bool:
+        return self in (Kind.LABEL, Kind.NUMBER, Kind.DATE)
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    name: Name
+    kind: Kind
+    sensitive: bool = False
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class TableSchema:
+    """`key` is unique in each row. `person` names whom to protect; where it is empty, a row is a person."""
+
+    name: str
+    columns: tuple[Column, ...]
+    key: tuple[Name, ...] = ()
+    person: tuple[Name, ...] = ()
+
+    @property
+    def names(self) -> list[Name]:
+        return [column.name for column in self.columns]

@@ -1,0 +1,90 @@
+"""Models on disk: JSON for the structure and one file of plain arrays. Loading runs no stored code.
+
+A frozen dataclass or an enum becomes storable with `@stored(tag)`. Its fields may hold JSON scalars, tuples,
+NumPy arrays, pandas Series and other storable objects. Tags and field names are the stored format: changing one
+takes a new format version and a migration.
+"""
+
+import dataclasses
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rowloom.errors import InputError
+from rowloom.tables import dtypes
+
+FORMAT_VERSION = 1
+STRUCTURE = "model.json"
+ARRAYS = "arrays.npz"
+
+T = TypeVar("T", bound=type)
+_CLASSES: dict[str, type] = {}
+_TAGS: dict[type, str] = {}
+
+
+def stored(tag: str) -> Callable[[T], T]:
+    def register(cls: T) -> T:
+        _CLASSES[tag], _TAGS[cls] = cls, tag
+        return cls
+
+    return register
+
+
+def write(value: object, folder: Path) -> None:
+    arrays: dict[str, Any] = {}
+    structure = {"format": FORMAT_VERSION, "model": _pack(value, arrays)}
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The structure goes last, so a write that is cut short leaves a folder that is refused, never a mix of two models.
+    (folder / STRUCTURE).unlink(missing_ok=True)
+    np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
+    (folder / STRUCTURE).write_text(json.dumps(structure), encoding="utf-8")
+
+
+def read(folder: Path) -> Any:
+    try:
+        structure = json.loads((folder / STRUCTURE).read_bytes())
+        if structure["format"] != FORMAT_VERSION:
+            raise InputError(
+                f"The model in {folder} has format {structure['format']}, and this rowloom reads format "
+                f"{FORMAT_VERSION}. Upgrade rowloom."
+            )
+        with (folder / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return _unpack(structure["model"], arrays)
+    except InputError:
+        raise
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder} holds no whole rowloom model ({type(error).__name__}).") from None
+
+
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, Enum):
+        return {"$": _TAGS[type(value)], "value": value.value}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: _pack(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        return {"$": _TAGS[type(value)]} | fields
+    if isinstance(value, tuple):
+        return [_pack(item, arrays) for item in value]
+    if isinstance(value, np.ndarray | pd.Series):
+        name, is_series = str(len(arrays)), isinstance(value, pd.Series)
+        arrays[name] = np.frombuffer(dtypes.to_bytes(value), np.uint8) if is_series else value
+        return {"$": "series" if is_series else "array", "name": name}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _unpack(value: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(value, list):
+        return tuple(_unpack(item, arrays) for item in value)
+    if not isinstance(value, dict):
+        return value
+    tag = value.pop("$")
+    if tag == "array":
+        return arrays[value["name"]]
+    if tag == "series":
+        return dtypes.from_bytes(arrays[value["name"]].tobytes())
+    return _CLASSES[tag](**{name: _unpack(item, arrays) for name, item in value.items()})
