@@ -1,0 +1,97 @@
+"""A whole table as a matrix of protected numbers, and back."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rowloom.errors import InputError
+from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.identifiers import Replacement
+from rowloom.tables.labels import LabelCodec
+from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.schema import CROWD, Kind, Name, TableSchema
+from rowloom.tables.storage import stored
+
+ColumnCodec = LabelCodec | NumberCodec
+
+
+@stored("table-codec")
+@dataclass(frozen=True, eq=False)
+class TableCodec:
+    """`learnt` has a codec for each learnt column and `replacements` an entry for each other one, in schema order.
+
+    `gaps` say where a replaced column is null, which is all that a generator learns of it.
+    """
+
+    schema: TableSchema
+    learnt: tuple[ColumnCodec, ...]
+    gaps: tuple[LabelCodec, ...]
+    replacements: tuple[Replacement, ...]
+    crowd: int
+
+    @classmethod
+    def fit(
+        cls, frame: pd.DataFrame, schema: TableSchema, people: Ints, *, protect: bool = True, secret: bytes = b""
+    ) -> Self:
+        crowd = CROWD if protect else 1
+        if headcount(people) < crowd:
+            raise InputError(
+                f"Table {schema.name!r} has {len(frame)} rows to learn from, which is too few: "
+                f"every value that is learnt must be shared by {crowd} people."
+            )
+        learnt: list[ColumnCodec] = []
+        gaps, replacements = [], []
+        for column in schema.columns:
+            series = frame[column.name]
+            null = series.isna()
+            if not column.kind.is_learnt:
+                replacements.append(Replacement.fit(series, column, schema, people))
+                if null.any():
+                    gaps.append(
+                        LabelCodec.fit(column.name, null, people, crowd=min(crowd, headcount(people) // 2 or 1))
+                    )
+            elif column.kind is Kind.LABEL or headcount(people[~null.to_numpy()]) < crowd:
+                learnt.append(LabelCodec.fit(column.name, series, people, crowd=crowd, secret=secret))
+            else:
+                learnt.append(NumberCodec.fit(column.name, series, people, crowd=crowd))
+        return cls(schema, tuple(learnt), tuple(gaps), tuple(replacements), crowd)
+
+    @property
+    def features(self) -> tuple[ColumnCodec, ...]:
+        """The columns of the matrix that a generator sees."""
+        return self.learnt + self.gaps
+
+    @property
+    def replaced(self) -> dict[Name, Replacement]:
+        names = [column.name for column in self.schema.columns if not column.kind.is_learnt]
+        return dict(zip(names, self.replacements, strict=True))
+
+    def encode(self, frame: pd.DataFrame) -> Floats:
+        """The learnt columns, unprotected: -1 for a label that was not kept, NaN for a null number."""
+        return _matrix([codec.encode(frame[codec.name]) for codec in self.learnt], len(frame))
+
+    def encode_features(self, frame: pd.DataFrame) -> Floats:
+        """As `encode`, with the gaps after the learnt columns."""
+        gaps = _matrix([codec.encode(frame[codec.name].isna()) for codec in self.gaps], len(frame))
+        return np.hstack([self.encode(frame), gaps])
+
+    def protect(self, matrix: Floats, rng: np.random.Generator) -> Floats:
+        """Redraw or merge rare labels and clip numbers, in a matrix from `encode` or `encode_features`."""
+        columns = zip(self.features, matrix.T, strict=False)
+        return _matrix([codec.protect(values, rng) for codec, values in columns], len(matrix))
+
+    def decode(self, matrix: Floats, *, seed: int = 0, first_row: int = 0) -> pd.DataFrame:
+        """Typed rows with new keys and identifiers, which stay unique across the batches of one `seed`."""
+        rows = range(first_row, first_row + len(matrix))
+        rng = np.random.default_rng([seed, first_row])
+        columns = {name: replacement.make(rows, rng, seed) for name, replacement in self.replaced.items()}
+        for codec, values in zip(self.features, matrix.T, strict=False):
+            decoded = codec.decode(values)
+            columns[codec.name] = columns[codec.name].mask(decoded.to_numpy()) if codec.name in columns else decoded
+        return pd.DataFrame({name: columns[name] for name in self.schema.names}, copy=False)
+
+
+def _matrix(columns: list[Floats], n_rows: int) -> Floats:
+    return np.array(columns, dtype=np.float64).reshape(len(columns), n_rows).T
