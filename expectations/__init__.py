@@ -1,0 +1,1 @@
+"""What a table must satisfy: contracts, the privacy gate, fidelity, and the report on them."""

@@ -1,0 +1,1 @@
+"""How closely synthetic rows follow the real ones."""

@@ -1,0 +1,82 @@
+"""Score one synthetic table against the real rows, as they were before protection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rowloom.errors import InputError
+from rowloom.expectations.arrays import Floats, Mask, some
+from rowloom.expectations.fidelity import geometry
+from rowloom.expectations.fidelity.detection import detection
+from rowloom.expectations.fidelity.marginals import pair_errors, shape_errors
+from rowloom.expectations.fidelity.utility import Task
+from rowloom.expectations.space import embed
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.schema import Name
+
+ROWS = 100_000
+MODEL_ROWS = 20_000
+"""The rows of each table that are compared, and that the utility models learn from."""
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """A score that the tables cannot give is left out of `scores`. The arrays follow the codec's learnt columns."""
+
+    scores: dict[str, float]
+    shape_errors: Floats
+    association_gaps: Floats
+
+
+def measure(
+    codec: TableCodec,
+    training: pd.DataFrame,
+    holdout: pd.DataFrame,
+    synthetic: pd.DataFrame,
+    *,
+    full: bool = False,
+    target: Name | None = None,
+    seed: int = 0,
+) -> Fidelity:
+    """`holdout` holds real rows that the generator never saw. `full` and `target` ask for the costly scores."""
+    names, rng = [column.name for column in codec.learnt], np.random.default_rng(seed)
+    if target is not None and (target not in names or len(names) < 2):
+        raise InputError(f"Table {codec.schema.name!r}: the target {target!r} must be one of several learnt columns.")
+    if not names or synthetic.empty:
+        return Fidelity({}, np.zeros(0), np.zeros((0, 0)))
+    is_label = np.array([column.n_labels > 0 for column in codec.learnt])
+    real, unseen, made = (codec.encode(f.iloc[some(len(f), ROWS, rng)]) for f in (training, holdout, synthetic))
+
+    columns = shape_errors(real, made, is_label)
+    pairs, gaps = pair_errors(real, made, is_label)
+    scores = {"shape": 100 * columns.mean()}
+    if not np.isnan(pairs).all():
+        scores |= {"trend": 100 * np.nanmean(pairs), "correlation_distance": np.linalg.norm(gaps)}
+    points, made_points = embed(codec, np.vstack([real, unseen]), made)
+    real_points, unseen_points = points[: len(real)], points[len(real) :]
+    if detected := detection(real_points, unseen_points, made_points, rng):
+        scores["detection"] = detected.excess
+
+    if full and points.columns and len(unseen):
+        size = min(len(real), len(made))
+        scaled = [geometry.unit_range(table, real, is_label) for table in (unseen, made)]
+        scores |= {
+            "alpha_precision": geometry.alpha_precision(real_points, made_points),
+            "beta_recall": geometry.beta_recall(real_points[:size], made_points[:size], rng),
+            "wasserstein": geometry.wasserstein(scaled[0], scaled[1], is_label, rng),
+            "coverage": geometry.coverage(scaled[0], scaled[1], is_label, rng),
+            "closest_record": geometry.closest_record(made_points, real_points),
+            "closest_record_holdout": geometry.closest_record(unseen_points, real_points),
+        }
+    if target is not None:
+        scores |= _utility(real[:MODEL_ROWS], unseen, made[:MODEL_ROWS], is_label, names.index(target), seed)
+    return Fidelity({name: round(float(x), 3) for name, x in scores.items() if np.isfinite(x)}, columns, gaps)
+
+
+def _utility(real: Floats, unseen: Floats, made: Floats, is_label: Mask, target: int, seed: int) -> dict[str, float]:
+    task = Task(real, is_label, target)
+    scores = {f"utility_{name}": x for name, x in task.scores(made, unseen, seed).items()}
+    if scores and not task.classifies:
+        scores["coefficient_bias"] = task.coefficient_bias(real, made)
+    return scores | {f"utility_{name}_real": x for name, x in task.scores(real, unseen, seed).items()}

@@ -1,0 +1,32 @@
+"""What a check is. To add one, write a module under `checks` that defines a `CHECK`, and list it there."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from rowloom.expectations.privacy.bounds import Statistic
+from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.tables.schema import Name
+
+MEMORISED = (
+    "The generator memorised people. Lower the effort or choose another generator, "
+    "and set `person` if one person has several rows."
+)
+
+
+@dataclass(frozen=True)
+class Test:
+    """`column` marks a test that is repeated for each column. `detail` tells the operator what a refusal means."""
+
+    statistic: Statistic
+    column: Name | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """`run` yields no test where the table gives it nothing to attack."""
+
+    name: str
+    catches: str
+    run: Callable[[Evidence], Iterable[Test]]
+    remedy: str = MEMORISED

@@ -1,0 +1,46 @@
+"""Nothing that protection removes may appear in the output."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from rowloom.expectations.privacy.bounds import Forbidden
+from rowloom.expectations.privacy.check import Check, Test
+from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.tables.numbers import NumberCodec
+
+
+def run(evidence: Evidence) -> Iterator[Test]:
+    yield Test(Forbidden(False))
+    for name in evidence.synthetic.columns.difference(evidence.codec.schema.names, sort=False):
+        yield Test(Forbidden(True), name, "the undeclared column")
+    for column, values in zip(evidence.codec.learnt, evidence.raw[1].T, strict=True):
+        if isinstance(column, NumberCodec):
+            # A narrow type may round a bound outward.
+            bounds = np.array([column.low, column.high])
+            bounds = np.append(bounds, column.encode(column.decode(bounds)))
+            beyond = (values < bounds.min()) | (values > bounds.max())
+            yield Test(Forbidden(bool(beyond.any())), column.name, "values beyond the bounds in")
+        else:
+            strays = evidence.synthetic[column.name][values < 0].dropna()
+            real = any(strays.isin(frame[column.name]).any() for frame in (evidence.training, evidence.control))
+            yield Test(Forbidden(real), column.name, "rare labels in")
+    yield from _identifiers(evidence)
+
+
+def _identifiers(evidence: Evidence) -> Iterator[Test]:
+    """A real identifier may appear in no replaced column. Chance matches are left to the rare-values check."""
+    real = np.concatenate([np.zeros(0, np.uint64), *(real for real, _ in evidence.identifiers.values())])
+    for name, (_, made) in evidence.identifiers.items():
+        if (known := pd.Series(made).isin(real).to_numpy() & (made != 0)).any():
+            by_chance = evidence.codec.replaced[name].may_equal(evidence.synthetic[name][known])
+            yield Test(Forbidden(not by_chance.all()), name, "real identifiers in")
+
+
+CHECK = Check(
+    "audit",
+    "Rare labels, extreme values, real identifiers or undeclared columns",
+    run,
+    "Protection was bypassed. Clip extremes, merge rare labels and replace identifiers, or exclude these columns.",
+)

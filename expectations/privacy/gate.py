@@ -1,0 +1,115 @@
+"""Run every check on one table and reach a verdict."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+
+import pandas as pd
+
+from rowloom.errors import InputError, RowloomError
+from rowloom.expectations.privacy.bounds import Ratio
+from rowloom.expectations.privacy.check import Check, Test
+from rowloom.expectations.privacy.checks import CHECKS, exact
+from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.expectations.privacy.size import MIN_CONTROL, MIN_PEOPLE, too_small
+from rowloom.expectations.privacy.verdict import Outcome, Result, Verdict
+from rowloom.tables.codec import TableCodec
+
+MAX_ALPHA = 1e-5
+FALSE_REFUSALS_A_YEAR = 0.9
+NAMED_COLUMNS = 5
+
+TOO_SMALL = Result(
+    "size",
+    "Too few people to verify",
+    Outcome.REFUSED,
+    detail=f"under {MIN_PEOPLE} people or {MIN_CONTROL} control people",
+    remedy="Accept the table by name to publish it unverified, mark it public, or exclude it.",
+)
+UNFINISHED = "Nothing is published unchecked. Mend the cause, or report it as a bug."
+
+
+def gate(
+    codec: TableCodec,
+    training: pd.DataFrame,
+    control: pd.DataFrame,
+    synthetic: pd.DataFrame,
+    *,
+    secret: bytes,
+    accepted: bool = False,
+    validation_people: int = 0,
+    tables: int = 1,
+    timeout: float = 3600.0,
+) -> Verdict:
+    """Attack `synthetic`, which was learnt from `training`, with `control` as the measure of chance.
+
+    A check that crashes, gives NaN or is still running after `timeout` seconds in all withholds the table.
+    `validation_people` count towards the table's size only. `tables` is the number gated in the run, which sets α.
+    """
+    schema = codec.schema
+    if missing := [column.name for column in codec.learnt if column.name not in synthetic]:
+        raise InputError(f"Table {schema.name!r}: the synthetic rows lack the column {missing[0]!r}.")
+    evidence = Evidence(codec, training, control, synthetic, secret)
+    deadline = time.monotonic() + timeout
+    attempts = {check: _attempt(check, evidence, deadline) for check in CHECKS}
+    finished = {check: tests for check, tests in attempts.items() if not isinstance(tests, str)}
+    n_tests = sum(1 if test.column is None else 1 / _repeats(tests) for tests in finished.values() for test in tests)
+    alpha = min(MAX_ALPHA, FALSE_REFUSALS_A_YEAR / (365 * tables * max(n_tests, 1)))
+    results = [_judge(check, tests, alpha) for check, tests in attempts.items()]
+
+    people = len(evidence.trained) + validation_people
+    small = too_small(people, int((~evidence.trained).sum()))
+    copies = (test.statistic for test in finished.get(exact.CHECK, ()))
+    return Verdict(
+        table=schema.name,
+        person=f"A person is one {' and '.join(map(repr, schema.person))}" if schema.person else "A row is a person",
+        people=people,
+        unverified=small,
+        unnoticed=next((test.unnoticed(alpha) for test in copies if isinstance(test, Ratio)), 0),
+        results=(TOO_SMALL, *results) if small and not accepted else tuple(results),
+    )
+
+
+def _attempt(check: Check, evidence: Evidence, deadline: float) -> list[Test] | str:
+    """The check's tests, or why there are none. Other libraries' errors may quote cells, so only their type is kept."""
+    ending: list[list[Test] | str] = ["ran out of time"]
+
+    def run() -> None:
+        try:
+            ending[0] = list(check.run(evidence))
+        except Exception as error:  # noqa: BLE001 (any crash withholds the table)
+            ending[0] = str(error) if isinstance(error, RowloomError) else f"crashed with {type(error).__name__}"
+
+    if (left := deadline - time.monotonic()) > 0:
+        # A thread cannot be stopped, but as a daemon it holds up neither the verdict nor the end of the process.
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        thread.join(left)
+    return ending[0]
+
+
+def _judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
+    if isinstance(tests, str):
+        return Result(check.name, check.catches, Outcome.WITHHELD, detail=tests, remedy=UNFINISHED)
+    if not tests:
+        return Result(check.name, check.catches, Outcome.NOT_APPLICABLE)
+    levels = [alpha if test.column is None else alpha / _repeats(tests) for test in tests]
+    margins = [test.statistic.margin(level) for test, level in zip(tests, levels, strict=True)]
+    if any(map(math.isnan, margins)):
+        return _judge(check, "gave no number", alpha)
+    worst = margins.index(max(margins))
+    figures = tests[worst].statistic.figures(levels[worst])
+    if failed := [test for test, margin in zip(tests, margins, strict=True) if margin > 0]:
+        return Result(check.name, check.catches, Outcome.REFUSED, figures, _detail(failed), check.remedy)
+    return Result(check.name, check.catches, Outcome.PASSED, figures)
+
+
+def _repeats(tests: Sequence[Test]) -> int:
+    return sum(test.column is not None for test in tests)
+
+
+def _detail(failed: Sequence[Test]) -> str:
+    parts = [test.detail if test.column is None else f"{test.detail} {test.column!r}" for test in failed]
+    parts = list(filter(None, parts))
+    return ", ".join(parts[:NAMED_COLUMNS]) + " and more" * (len(parts) > NAMED_COLUMNS)

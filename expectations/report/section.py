@@ -1,0 +1,89 @@
+"""All that a report says of one table, as plain JSON data with no real row in it."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowloom.expectations.contest import Contest
+from rowloom.expectations.fidelity.scores import Fidelity
+from rowloom.expectations.privacy.size import rounded
+from rowloom.expectations.privacy.verdict import Verdict
+from rowloom.expectations.report import cells
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.people import person_ids
+from rowloom.tables.schema import Kind
+
+FORMAT_VERSION = 1
+PAIRED_COLUMNS = 20
+
+
+def describe(
+    codec: TableCodec,
+    training: pd.DataFrame,
+    synthetic: pd.DataFrame,
+    *,
+    verdict: Verdict,
+    fidelity: Fidelity,
+    generator: str,
+    contest: Contest | None = None,
+) -> dict[str, Any]:
+    """The result holds the operator's scores, so it belongs with the private state."""
+    return {
+        "format": FORMAT_VERSION,
+        "table": codec.schema.name,
+        "rows": rounded(len(synthetic)),
+        "generator": generator,
+        "analyst": verdict.analyst_view(),
+        "operator": verdict.operator_view(),
+        "scores": fidelity.scores,
+        "contest": contest and _contest(contest),
+        "columns": _columns(codec, training, synthetic, fidelity) if fidelity.scores else [],
+        "pairs": _pairs(codec, fidelity),
+        "treatments": _treatments(codec),
+    }
+
+
+def _contest(contest: Contest) -> dict[str, Any]:
+    candidates = [
+        {
+            "name": name,
+            "detection": score.detection and round(score.detection, 2),
+            "memorised": score.memorised and round(score.memorised),
+            "memorises": score.memorises,
+        }
+        for name, score in contest.scores.items()
+    ]
+    return {"winner": contest.winner, "reason": contest.reason, "candidates": candidates}
+
+
+def _columns(
+    codec: TableCodec, training: pd.DataFrame, synthetic: pd.DataFrame, fidelity: Fidelity
+) -> list[dict[str, Any]]:
+    rng, people = np.random.default_rng(0), person_ids(training, codec.schema)
+    real, made = (codec.protect(codec.encode(frame), rng).T for frame in (training, synthetic))
+    return [
+        {"name": str(column.name), "error": round(100 * float(error), 1)} | asdict(cells.count(column, a, b, people))
+        for column, a, b, error in zip(codec.learnt, real, made, fidelity.shape_errors, strict=True)
+    ]
+
+
+def _pairs(codec: TableCodec, fidelity: Fidelity) -> dict[str, Any] | None:
+    """The association gaps among the columns that have the largest ones."""
+    gaps = np.nan_to_num(fidelity.association_gaps)
+    if len(gaps) < 2:
+        return None
+    worst = np.sort(np.argsort(-np.abs(gaps).max(axis=0), kind="stable")[:PAIRED_COLUMNS])
+    return {"names": [str(codec.learnt[i].name) for i in worst], "gaps": gaps[np.ix_(worst, worst)].round(2).tolist()}
+
+
+def _treatments(codec: TableCodec) -> dict[str, list[str]]:
+    """What was done to the source, and to which columns."""
+    done = {column.name: column.treatment for column in codec.learnt}
+    treatments: dict[str, list[str]] = {}
+    for column in codec.schema.columns:
+        made_up = "Keys were made anew." if column.kind is Kind.KEY else "Replaced by made-up values."
+        if treatment := done.get(column.name, made_up):
+            treatments.setdefault(treatment, []).append(str(column.name))
+    return treatments
