@@ -126,7 +126,7 @@ def identifier_kind(column: Profile, is_category: bool) -> Kind | None:
     kind = (_by_form(column) if column.is_text else None) or _by_personal_heading(column)
     if kind is None and _holds_card_numbers(column):
         return Kind.CODE
-    if kind is None and column.is_text and _holds_names(column):
+    if kind is None and column.is_text and holds_names(column):
         return Kind.NAME
     if kind or is_category:
         return kind
@@ -246,7 +246,7 @@ def _passes_luhn(digits: str) -> bool:
     return sum(sum(divmod(int(digit) * (1 + i % 2), 10)) for i, digit in enumerate(reversed(digits))) % 10 == 0
 
 
-def _holds_names(column: Profile) -> bool:
+def holds_names(column: Profile) -> bool:
     """Whether most values are a few words, with a known given name first or after a comma or a title."""
     is_full = column.share(rf"{_WORD}(,? {_WORD}){{1,4}}") >= 0.7
     is_single = column.n_distinct > MANY / 2 and column.share(r"[^\W\d_]+") >= 0.9

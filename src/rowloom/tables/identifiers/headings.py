@@ -30,7 +30,7 @@ _THINGS = (
     "product|prod|item|article|sku|part|model|brand|category|subcategory|class|type|kind|group|segment|status|state|"
     "reason|source|channel|plan|tier|level|campaign|store|shop|branch|depot|warehouse|site|station|department|dept|"
     "region|district|zone|area|county|city|town|country|currency|language|zip|zipcode|postal|postcode|post|route|"
-    "flight|course|diag|diagnosis|icd|procedure|drug|error|version|track|album|genre|movie|location"
+    "airline|airport|carrier|flight|course|diag|diagnosis|icd|procedure|drug|error|version|track|album|genre|movie|location"
 )
 _ID = "id|key|pk|fk|sk|uid|uuid|guid|identifier"
 _NUMBER = "number|num|no|nr|nbr|nummer|code|ref|reference|hash|token"

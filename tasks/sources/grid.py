@@ -1,0 +1,144 @@
+"""The table in a grid of text cells, as in a CSV file or a sheet: below any title, above any totals or notes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rowloom.errors import InputError
+from rowloom.tasks.sources.tables import RawTable, check_names, check_width
+
+Row = Sequence[str]
+
+_HEAD = 200
+"""The header is looked for among this many rows."""
+_BATCH_CELLS = 200_000
+_VALUE = re.compile(r"[-+($€£]*\d[-+\d.,:/ TZeE]*[%)€]?|\S+@\S+\.\S+")
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe:?|gesamt:?")
+
+
+def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -> RawTable:
+    """Cells are trimmed, an empty cell is null, and empty rows and empty unnamed columns are dropped."""
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if "".join(row).strip())
+    head = [(number, [cell.strip() for cell in row]) for number, row in islice(numbered, _HEAD)]
+    if not head:
+        raise InputError(f"{place} is empty.")
+    check_width(place, max(len(row) for _, row in head))
+    top = _header_position(head)
+    header_number, header = head[top]
+    if _looks_like_data(header, [row for _, row in head[top + 1 :]]):
+        raise InputError(f"{place}: row {header_number} holds data, not column names. Add a header above it.")
+    names = [unicodedata.normalize("NFC", name) or f"column_{position}" for position, name in enumerate(header, 1)]
+    check_names(place, names)
+    body = _even(place, _without_footer(chain(head[top:], numbered)), header)
+    next(body)
+    chunks = []
+    while batch := list(islice(body, max(_BATCH_CELLS // len(header), 1))):
+        cells = _cleaned(pa.array(batch, pa.list_(pa.string())).flatten())
+        chunks.append([cells.take(np.arange(first, len(cells), len(header))) for first in range(len(header))])
+    columns = {name: pa.chunked_array([chunk[i] for chunk in chunks], pa.string()) for i, name in enumerate(names)}
+    kept = {
+        name: cells
+        for (name, cells), text in zip(columns.items(), header, strict=True)
+        if text or cells.null_count < len(cells)
+    }
+    return RawTable(_without_total(pa.table(kept)), frozenset(kept), delimiter=delimiter)
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _header_position(head: Sequence[tuple[int, Row]]) -> int:
+    rows = [row for _, row in head]
+    counts = sorted(map(_filled, rows))
+    width = counts[len(counts) * 9 // 10]
+    # pandas leaves the name of its index empty.
+    top = next(
+        i for i, row in enumerate(rows) if _filled(row) + (not row[0] and all(row[1:]) and len(row) > 1) > width / 2
+    )
+    # Export details or group names can be as wide as a header. They give way to a later row of names.
+    for i in range(top + 1, min(top + 10, len(rows) - 1)):
+        is_apart = head[i][0] > head[i - 1][0] + 1
+        is_wider = _filled(rows[i]) > _filled(rows[top]) or len(set(rows[top])) < _filled(rows[top])
+        if (is_apart or is_wider) and _filled(rows[i]) >= width and _names_values(rows[i], rows[i + 1 :]):
+            top = i
+    return top
+
+
+def _votes(row: Row, below: Sequence[Row]) -> Iterator[tuple[bool, bool]]:
+    """For each column that can tell: whether it holds values such as numbers, and whether `row` stands out in it."""
+    for position, cell in enumerate(row):
+        cells = [other[position] for other in below if len(other) > position and other[position]]
+        if cell and cells:
+            if sum(bool(_VALUE.fullmatch(other)) for other in cells) > len(cells) / 2:
+                yield True, not _VALUE.fullmatch(cell)
+            elif cell in cells or 4 * len(set(cells)) < len(cells):
+                yield False, cell not in cells
+
+
+def _names_values(row: Row, below: Sequence[Row]) -> bool:
+    votes = list(_votes(row, below))
+    is_distinct = len(set(filter(None, row))) == _filled(row)
+    return is_distinct and any(is_value for is_value, _ in votes) and all(stands_out for _, stands_out in votes)
+
+
+def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
+    """A first row of data must not pass for a header, since column names are published."""
+    values = [cell for cell in row if _VALUE.fullmatch(cell)]
+    is_counting = len(values) > 1 and all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(values))
+    is_series = len(values) > 3 and all(len(a) == len(b) > 3 and a < b for a, b in pairwise(values))
+    if is_counting or is_series:  # Columns may be numbered, or named after years or months.
+        return False
+    votes = [stands_out for _, stands_out in _votes(row, below)]
+    return votes.count(False) > votes.count(True)
+
+
+def _without_footer(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """Drop the last few rows if an empty row sets them apart and each has one cell in a wider table."""
+    held: list[tuple[int, Row]] = []
+    previous = width = 0
+    for number, row in rows:
+        width = width or _filled(row)
+        if (held or number > previous + 1) and width > 2 and len(held) < 10 and _filled(row) == 1:
+            held.append((number, row))
+        else:
+            yield from held
+            held.clear()
+            yield number, row
+        previous = number
+
+
+def _even(place: object, rows: Iterable[tuple[int, Row]], header: Row) -> Iterator[Row]:
+    """Rows as long as the header. They may differ from it only by empty cells beyond the last named column."""
+    width, n_named = len(header), max(position for position, name in enumerate(header, 1) if name)
+    for number, row in rows:
+        if len(row) == width:
+            yield row
+        elif len(row) >= n_named and not _filled(row[width:]):
+            yield [*row, *[""] * width][:width]
+        elif not _TOTAL.fullmatch(row[0].strip()):
+            cause = "The file may be truncated." if len(row) < width else "A cell may lack its quotes."
+            raise InputError(f"{place}: row {number} has {len(row)} cells, and the header has {width}. {cause}")
+
+
+def _cleaned(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
+    # macOS writes accents as separate characters, which would split one label in two.
+    accented = pc.invert(pc.string_is_ascii(cells))
+    composed = [unicodedata.normalize("NFC", cell) for cell in cells.filter(accented).to_pylist()]
+    cells = pc.replace_with_mask(cells, accented, pa.array(composed, pa.string()))
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _without_total(rows: pa.Table) -> pa.Table:
+    """Drop a last row that begins with a word such as "Total", unless that is one of its column's labels."""
+    for cells in rows.columns if len(rows) else ():
+        if cells[-1].is_valid:
+            is_total = _TOTAL.fullmatch(cells[-1].as_py()) and pc.index(cells, cells[-1]).as_py() == len(rows) - 1
+            return rows.slice(0, len(rows) - 1) if is_total else rows
+    return rows
