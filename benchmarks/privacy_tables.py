@@ -35,7 +35,7 @@ def wide(n, columns=200, seed=0):
     x = rng.normal(size=(n, 5)) @ rng.normal(size=(5, columns)) + rng.normal(size=(n, columns))
     labels = np.array(["low", "middle", "high"])
     return pd.DataFrame(
-        {f"x{i}": labels[np.digitize(x[:, i], [-1, 1])] if i % 2 else x[:, i].round(2) for i in range(columns)}
+        {f"x{i}": labels[np.digitize(x[:, i], [-1, 1])] if i % 2 else x[:, i].round(4) for i in range(columns)}
     )
 
 

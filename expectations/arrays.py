@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from rowloom.tables.cells import mix
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]
 Ints = NDArray[Any]
+"""Of any width: points are float32, labels uint16 and hashes uint64."""
 Mask = NDArray[np.bool_]
 
 

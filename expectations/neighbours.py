@@ -5,11 +5,9 @@ to each tile's bounding box and scans only the tiles that could hold a nearer ro
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from rowloom.expectations.arrays import Floats, Ints, Mask, row_codes
 from rowloom.expectations.space import Points
@@ -89,22 +87,19 @@ def _tile_order(values: Floats, is_label: Mask) -> Ints:
     return order
 
 
-Array = NDArray[Any]
-
-
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _search(
-    query_numbers: Array,
-    query_labels: Array,
-    skip: Array,
-    numbers: Array,
-    labels: Array,
-    slots: Array,
-    low: Array,
-    high: Array,
-    present: Array,
-    best: Array,
-    found: Array,
+    query_numbers: Floats,
+    query_labels: Ints,
+    skip: Ints,
+    numbers: Floats,
+    labels: Ints,
+    slots: Ints,
+    low: Floats,
+    high: Floats,
+    present: Ints,
+    best: Floats,
+    found: Ints,
 ) -> None:
     """Fill `best` with squared distances and `found` with groups. Every inner loop is written to vectorise."""
     n_tiles, width = slots.shape

@@ -95,7 +95,7 @@ class Evidence:
         def hashes(frame: pd.DataFrame, name: Name) -> Ints:
             if name not in frame:
                 return np.zeros(len(frame), np.uint64)
-            return row_hashes([frame[name]], len(frame)) * frame[name].notna().to_numpy()
+            return np.where(frame[name].isna(), 0, row_hashes([frame[name]], len(frame)))
 
         return {
             name: (np.append(hashes(self.training, name), hashes(self.control, name)), hashes(self.synthetic, name))

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rowloom.expectations.report.cells import NULL
 
 REAL, SYNTHETIC = "#a9b4c0", "#1565c0"
-STYLE = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rowloom",
     "text.parse_math": False,
@@ -42,14 +43,13 @@ def column(names: tuple[str, ...], real: tuple[float, ...], synthetic: tuple[flo
             axes.stairs(synthetic, edges, color=SYNTHETIC, linewidth=1.5)
             ticks = _ticks(names)
             axes.set_xticks([i + 0.5 * (names[i] == NULL) for i in ticks], [_cut(names[i], 16) for i in ticks])
-            shares = axes.yaxis
         else:
             axes = figure.add_axes((0.4, 0.14, 0.55, 0.84))
             axes.barh(at - 0.2, real, 0.4, color=REAL)
             axes.barh(at + 0.2, synthetic, 0.4, color=SYNTHETIC)
             axes.set_yticks(at, [_cut(name, 18) for name in names])
             axes.set_ylim(max(len(names), 3) - 0.5, -0.6)
-            shares = axes.xaxis
+        shares = axes.yaxis if ordered else axes.xaxis
         shares.set_major_locator(MaxNLocator(3, integer=True))
         shares.set_major_formatter(PercentFormatter(decimals=0))
         return _url(figure)

@@ -32,7 +32,7 @@ def run(evidence: Evidence) -> Iterator[Test]:
     yield Test(evidence.ratio(hit, rare & rare_number))
 
     if len(evidence.trained) < STRICT_PEOPLE and _strictly_copied(evidence, hit & rare):
-        yield Test(Forbidden(True), detail="whole rows reappear, and no control row comes close")
+        yield Test(Forbidden(True), detail="whole rows reappear, and nothing else comes close")
 
 
 def _strictly_copied(evidence: Evidence, copied: Mask) -> bool:
@@ -42,8 +42,12 @@ def _strictly_copied(evidence: Evidence, copied: Mask) -> bool:
     codes = np.column_stack([pd.factorize(column)[0] for column in np.vstack(evidence.protected).T])
     # With every column a label, the squared distance counts the columns that differ.
     cells = Points(codes.astype(np.float32), np.ones(codes.shape[1], bool), np.arange(codes.shape[1]))
-    control, synthetic = cells[len(evidence.training) : len(evidence.owner)], cells[len(evidence.owner) :]
-    return bool((np.rint(Index.build(synthetic).distance(control) ** 2) >= STRICT_COLUMNS).all())
+    real, synthetic = cells[: len(copied)], cells[len(copied) :]
+    if len(evidence.control):
+        by_chance = Index.build(synthetic).distance(real[len(evidence.training) :])
+    else:
+        by_chance = Index.build(real).distance(real, own=np.arange(len(real)))
+    return bool((np.rint(by_chance**2) >= STRICT_COLUMNS).all())
 
 
 CHECK = Check("exact", "Copied rows, even among chance matches", run)

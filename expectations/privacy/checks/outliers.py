@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rowloom.expectations.arrays import Floats, some
+from rowloom.expectations.arrays import Floats, Ints, some
 from rowloom.expectations.neighbours import Index
 from rowloom.expectations.privacy.bounds import Ratio
 from rowloom.expectations.privacy.check import Check, Test
@@ -21,8 +21,8 @@ ALL_PAIRS = 50_000
 def run(evidence: Evidence) -> Iterator[Test]:
     if not evidence.comparable or not (d := evidence.distances).typical:
         return
-    r = _isolation(evidence)
-    top = np.argsort(-r, kind="stable")[: np.clip(len(r) // 100, FEWEST, MOST)]
+    people, r = _isolation(evidence)
+    top = people[np.argsort(-r, kind="stable")[: np.clip(len(r) // 100, FEWEST, MOST)]]
     hits = evidence.synthetic_index.distance(evidence.people[top]) <= d.typical / 16
     control = np.flatnonzero(~d.trained)
     control = control[np.argsort(-d.r[control], kind="stable")[: (len(control) + 1) // 2]]
@@ -30,15 +30,16 @@ def run(evidence: Evidence) -> Iterator[Test]:
     yield Test(Ratio(int(hits.sum()), len(hits), int(chance.sum()), len(chance), evidence.ratio_limit))
 
 
-def _isolation(evidence: Evidence) -> Floats:
-    """`r` for every training person."""
+def _isolation(evidence: Evidence) -> tuple[Ints, Floats]:
+    """Every training person, and their `r`."""
     n_people, training = len(evidence.trained), np.flatnonzero(evidence.trained)
-    if n_people <= ALL_PAIRS:
-        return evidence.people_index.distance(evidence.people[training], own=training)
-    sample = some(n_people, TARGETS, evidence.rng("outliers"))
+    if len(training) <= TARGETS:
+        d = evidence.distances
+        return evidence.targets()[d.trained], d.r[d.trained]
+    sample = some(n_people, n_people if n_people <= ALL_PAIRS else TARGETS, evidence.rng("outliers"))
     own = np.full(n_people, -1)
     own[sample] = np.arange(len(sample))
-    return Index.build(evidence.people[sample]).distance(evidence.people[training], own=own[training])
+    return training, Index.build(evidence.people[sample]).distance(evidence.people[training], own=own[training])
 
 
 CHECK = Check("outliers", "A few copied outliers", run)
