@@ -1,0 +1,61 @@
+"""The Prefect flow: real tables in, a gated snapshot out."""
+
+from pathlib import Path
+
+from prefect import flow, get_run_logger
+
+from rowloom import config as configuration
+from rowloom.errors import InputError
+from rowloom.flows.opening import Summary, changed_tables, summarize
+from rowloom.tasks import modelling, public, publishing
+from rowloom.tasks.run import Run, open_run
+from rowloom.tasks.step import without_cells
+
+rowloom_flow = flow(name="rowloom", persist_result=False, log_prints=False, retries=0)
+
+
+@rowloom_flow
+def synthesize(config: str, accept_changes: bool = False) -> Summary:
+    """Run the pipeline of a rowloom.yaml. `accept_changes` takes today's tables, columns and types as the contract."""
+    if not config:
+        raise InputError("The flow needs the path of a rowloom.yaml. Set ROWLOOM_CONFIG when you deploy it.")
+    path = Path(config).absolute()
+    with without_cells("The run"), open_run(configuration.parse(configuration.read(path)), path.parent) as run:
+        run.accept_changes = accept_changes
+        return _steps(run)
+
+
+def synthesize_open(run: Run) -> Summary:
+    """The same flow for a run that the caller has opened. Prefect stores parameters, so it gets only the name."""
+
+    @rowloom_flow
+    def named(pipeline: str) -> Summary:
+        return _steps(run)
+
+    return named(run.pipeline.name)
+
+
+def _steps(run: Run) -> Summary:
+    run.is_in_flow = True
+    tables = changed_tables(run)
+    for table in tables:
+        if not table.candidates:
+            public.copy(run, table)
+            continue
+        modelling.split(run, table)
+        for generator in table.candidates:
+            modelling.train(run, table, generator)
+        modelling.choose(run, table)
+        modelling.sample(run, table)
+        modelling.validate_output(run, table)
+        verdict = modelling.gate(run, table)
+        modelling.measure_fidelity(run, table)
+        publishing.track(run, table)
+        if not verdict.passed:
+            publishing.refuse(run, table)
+    for table in tables:
+        if table.candidates:
+            publishing.register(run, table)
+    summary = summarize(run, publishing.publish(run) if tables else [])
+    get_run_logger().info(summary.text)
+    return summary

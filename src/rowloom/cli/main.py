@@ -1,0 +1,113 @@
+"""The commands and their options. Each imports its work only when it runs, so help and mistakes answer at once."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rowloom.cli import terminal
+from rowloom.errors import RefusedError, RowloomError
+
+_destination = click.option("--to", "destination", metavar="DEST", help="The folder to publish snapshots to.")
+_name = click.option("--name", help="The pipeline's name. By default it comes from SOURCE and DEST.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="rowloom")
+def rowloom() -> None:
+    """Learn real tables, and publish synthetic snapshots that have passed a privacy gate.
+
+    Exit status: 0 published or unchanged, 2 bad input or configuration, 3 the source broke its contract, 4 the gate
+    refused or a table needs a decision, 1 anything else.
+    """
+
+
+@rowloom.command()
+@click.argument("source")
+@_destination
+@click.option("--generator", "generators", multiple=True, metavar="NAME", help="A generator to enter in the contest.")
+@click.option("--effort", metavar="LEVEL", help="quick, normal (the default) or best.")
+@click.option("--scale", type=float, help="Synthetic rows for each real one. The default is 1.")
+@click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to train on, in place of local workers.")
+@click.option("--public", multiple=True, metavar="TABLE", help="Copy this reference table as it is.")
+@click.option("--accept", multiple=True, metavar="TABLE", help="Publish this table though it is too small to verify.")
+@click.option("--exclude", multiple=True, metavar="TABLE[.COLUMN]", help="Leave this out.")
+@click.option("--accept-changes", is_flag=True, help="Take today's tables, columns and types as the new contract.")
+@_name
+@click.pass_obj
+def run(arguments: list[str], source: str, accept_changes: bool, **flags: Any) -> None:
+    """Publish a snapshot of SOURCE: a file, a folder of files, sqlite:///PATH, or a rowloom.yaml.
+
+    --generator, --public, --accept and --exclude may be repeated. Options override a rowloom.yaml.
+    """
+    from rowloom.cli import pipeline
+
+    pipeline.run(source, flags, arguments, accept_changes=accept_changes)
+
+
+@rowloom.command()
+@click.argument("source")
+@_destination
+@click.option("--table", required=True, help="The table that was refused.")
+@_name
+def clear(source: str, table: str, **flags: Any) -> None:
+    """Let a refused table meet the gate again. The next manifest records it.
+
+    SOURCE, DEST and the name are those of the run that was refused.
+    """
+    from rowloom.cli import pipeline
+
+    pipeline.clear(source, flags, table)
+
+
+@rowloom.command()
+@click.option("--folder", type=Path, default="rowloom-demo", show_default=True, help="Where all of it goes.")
+def demo(folder: Path) -> None:
+    """Build a made-up shop's warehouse, and publish a snapshot of it."""
+    from rowloom.cli import pipeline, shop
+
+    configuration = shop.build(folder)
+    click.echo(f"The shop in {folder} is made up: none of its customers or sales are real.")
+    pipeline.run(str(configuration), {}, ["run", str(configuration)])
+
+
+@rowloom.command()
+@click.argument("synthetic")
+@click.option(
+    "--train", "training", required=True, metavar="FILE", help="The real rows that SYNTHETIC was learnt from."
+)
+@click.option("--control", required=True, metavar="FILE", help="Real rows of other people, never learnt from.")
+@click.option("--person", multiple=True, metavar="COLUMN", help="Whose a row is. By default it is inferred.")
+@click.option("--accept", "accepted", is_flag=True, help="Judge the table though it is too small to verify.")
+@click.option("--full", is_flag=True, help="Add the costly fidelity scores.")
+@click.option("--target", metavar="COLUMN", help="Add scores for models that predict this column.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def check(as_json: bool, **arguments: Any) -> None:
+    """Put any tool's output through the privacy gate, and score its fidelity."""
+    from rowloom.tasks import checking
+    from rowloom.tasks.step import without_cells
+
+    with without_cells("The check"):
+        verdict, scores = checking.check(**arguments)
+    terminal.show_check(verdict, scores, as_json=as_json)
+    if not verdict.passed:
+        raise click.exceptions.Exit(RefusedError.exit_status)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # A scheduler's request to stop then deletes the staged data, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with terminal.quiet_libraries():
+            return int(rowloom.main(arguments or ["--help"], "rowloom", standalone_mode=False, obj=arguments) or 0)
+    except click.ClickException as error:
+        message, status = error.format_message(), error.exit_code
+    except click.Abort:
+        message, status = "Interrupted.", 1
+    except RowloomError as error:
+        message, status = "\n".join([str(error), *getattr(error, "__notes__", ())]), error.exit_status
+    click.echo(f"rowloom: {message}", err=True)
+    return status

@@ -1,0 +1,66 @@
+"""The gate and the fidelity scores on files that any tool made."""
+
+import pandas as pd
+import pyarrow as pa
+
+from rowloom.errors import InputError
+from rowloom.expectations.fidelity.scores import measure
+from rowloom.expectations.privacy.gate import gate
+from rowloom.expectations.privacy.verdict import Verdict
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.inference import infer_schema
+from rowloom.tables.people import person_ids
+from rowloom.tasks import sources
+
+
+def check(
+    synthetic: str,
+    training: str,
+    control: str,
+    *,
+    person: tuple[str, ...] = (),
+    accepted: bool = False,
+    full: bool = False,
+    target: str | None = None,
+) -> tuple[Verdict, dict[str, float]]:
+    """The same files always get the same verdict and scores."""
+    made, trained, held_out = map(_only_table, (synthetic, training, control))
+    real = sources.to_frame(trained.rows)
+    schema = infer_schema(real, made.name, key=trained.key or None, person=person or None)
+    codec = TableCodec.fit(real, schema, person_ids(real, schema))
+    learnt = [str(column.name) for column in codec.learnt]
+    unseen = _like(held_out.rows, trained.rows, control, needed=trained.rows.column_names)
+    fake = _like(made.rows, trained.rows, synthetic, needed=learnt)
+    scores = measure(codec, real, unseen, fake, full=full, target=target).scores
+    return gate(codec, real, unseen, fake, secret=b"", accepted=accepted), scores
+
+
+def _only_table(path: str) -> sources.SourceTable:
+    table, *others = sources.read(path).tables.values()
+    if others:
+        raise InputError(f"{path} holds several tables. Give the file of one.")
+    return table
+
+
+def _like(rows: pa.Table, model: pa.Table, path: str, needed: list[str]) -> pd.DataFrame:
+    """`rows` in the types of `model`. A copy must not pass for new because a CSV file made the text "1" a number."""
+    if missing := [name for name in needed if name not in rows.column_names]:
+        raise InputError(f"{path} lacks the column {missing[0]!r} of the training rows.")
+    for name in set(model.column_names) & set(rows.column_names):
+        wanted, held = model[name].type, rows[name].type
+        try:
+            rows = rows.set_column(rows.column_names.index(name), name, _cast(rows[name], wanted))
+        except pa.ArrowException:
+            if not all(map(_is_number, (wanted, held))) and not all(map(pa.types.is_temporal, (wanted, held))):
+                raise InputError(
+                    f"{path}: column {name!r} holds {held}, and the training rows hold {wanted}."
+                ) from None
+    return sources.to_frame(rows)
+
+
+def _cast(cells: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray:
+    return cells.cast(wanted.value_type if pa.types.is_dictionary(wanted) else wanted)
+
+
+def _is_number(held: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(held) or pa.types.is_floating(held) or pa.types.is_decimal(held))

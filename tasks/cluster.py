@@ -1,0 +1,62 @@
+"""The Dask cluster that fits fan out over."""
+
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+from distributed import Client, LocalCluster
+from distributed.deploy.utils import nprocesses_nthreads
+
+from rowloom.errors import InputError
+
+PATIENCE = 10
+"""Seconds to wait for a named scheduler, and again for its first worker."""
+
+_QUIET = {"distributed.admin.log-length": 0, "distributed.worker.profile.enabled": False}
+
+
+@contextmanager
+def local(scratch: Path) -> Iterator[Client]:
+    """A worker for each core, on loopback. They start in the background."""
+    n_workers, threads = nprocesses_nthreads()
+    with (
+        dask.config.set(_QUIET | {"temporary-directory": str(scratch)}),
+        LocalCluster(
+            n_workers=0,
+            threads_per_worker=threads,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            # One-off TLS keys keep the machine's other users away from workers that hold real rows.
+            security=True,
+            # An even share of the memory would kill the worker that has the largest fit.
+            memory_limit=0,
+            # A failed task is logged with its arguments.
+            silence_logs=100,
+            preload=["rowloom.generators.training"],
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.scale(n_workers)
+        yield client
+
+
+@contextmanager
+def remote(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=PATIENCE, set_as_default=False)
+    except (OSError, TypeError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Check the address, which looks like tcp://HOST:8786."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise InputError(f"The Dask scheduler at {address} has no workers: run `dask worker {address}`.") from None
+        installed = client.run(lambda: importlib.util.find_spec("rowloom") is not None)
+        if lacking := [worker for worker, is_installed in installed.items() if not is_installed]:
+            raise InputError(f"The Dask worker at {lacking[0]} does not have rowloom installed.")
+        yield client

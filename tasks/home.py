@@ -1,0 +1,124 @@
+"""Private state: one home for a machine's or a project's pipelines, and a locked part of it for each."""
+
+import hashlib
+import hmac
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rowloom.errors import InputError, RowloomError
+from rowloom.tasks import files
+from rowloom.tasks.state import State
+
+LOCK_PATIENCE = 2.0
+"""Seconds to wait for the lock, which another pipeline's run takes for a moment to delete leftovers."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pipeline:
+    """A pipeline's part of the home, while its lock is held."""
+
+    name: str
+    home: Path
+    folder: Path
+    secret: bytes
+    state: State
+
+    @property
+    def staging(self) -> Path:
+        """Where real data and ungated output lie during a run."""
+        return self.folder / "staging"
+
+    def keyed(self, *parts: str) -> str:
+        """A hash of `parts` that nobody can work out or test without the secret."""
+        return _keyed(self.secret, *parts)
+
+    def save(self) -> None:
+        self.state.write(self.folder / "state.json")
+
+
+def locate(folder: Path) -> Path:
+    return Path(os.environ.get("ROWLOOM_HOME") or folder / ".rowloom").expanduser().resolve()
+
+
+def default_name(source: Path, destination: Path, home: Path) -> str:
+    """Paths beside the home count from there, so a project's folder can move as a whole."""
+    paths = [
+        path.relative_to(home.parent) if path.is_relative_to(home.parent) else path for path in (source, destination)
+    ]
+    digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()
+    return "-".join([*re.findall("[a-z0-9]+", source.stem.lower()[:40]), digest[:8]])
+
+
+@contextmanager
+def open_pipeline(home: Path, name: str) -> Iterator[Pipeline]:
+    """Lock the pipeline. However the run ends, its staged data is deleted; if it is killed, the next run does that."""
+    _make_private(home)
+    folder = home / "pipelines" / name
+    folder.mkdir(mode=0o700, exist_ok=True)
+    lock = FileLock(folder / "lock", mode=0o600)
+    try:
+        lock.acquire(timeout=LOCK_PATIENCE)
+    except Timeout:
+        raise RowloomError(f"Pipeline {name!r} is already running. Wait for that run to end.") from None
+    try:
+        _delete_leftovers(home, folder)
+        pipeline = Pipeline(name, home, folder, *_secret_and_state(folder))
+        pipeline.staging.mkdir(mode=0o700)
+        yield pipeline
+    finally:
+        shutil.rmtree(folder / "staging", ignore_errors=True)
+        lock.release()
+
+
+def _make_private(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (home / "pipelines").exists():
+            if not any(home.iterdir()):
+                (home / ".gitignore").write_text("*\n")
+            elif home.stat().st_mode & 0o077:
+                raise InputError(
+                    f"{home} holds other files and is open to other users, so it cannot keep private state. "
+                    "Set ROWLOOM_HOME to a new folder."
+                )
+        home.chmod(0o700)
+        (home / "pipelines").mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot keep private state in {home}: {error.strerror}. Set ROWLOOM_HOME.") from None
+
+
+def _delete_leftovers(home: Path, locked: Path) -> None:
+    for staging in home.glob("pipelines/*/staging"):
+        if staging.parent == locked:
+            shutil.rmtree(staging)
+        else:
+            with suppress(Timeout), FileLock(staging.with_name("lock"), timeout=0, mode=0o600):
+                shutil.rmtree(staging, ignore_errors=True)
+
+
+def _secret_and_state(folder: Path) -> tuple[bytes, State]:
+    secret_file, state_file = folder / "secret", folder / "state.json"
+    if not secret_file.exists() and not state_file.exists():
+        files.replace(secret_file, secrets.token_hex(32))
+    secret = secret_file.read_bytes().strip() if secret_file.exists() else b""
+    if not state_file.exists():
+        State(seal=_keyed(secret, "seal")).write(state_file)
+    state = State.read(state_file)
+    if state.seal != _keyed(secret, "seal"):
+        raise InputError(
+            f"The secret {secret_file} is missing or has changed, so people who were trained on could become control "
+            "people. Restore it from a backup."
+        )
+    return secret, state
+
+
+def _keyed(secret: bytes, *parts: str) -> str:
+    return hmac.digest(secret, "\0".join(parts).encode(), "sha256").hex()

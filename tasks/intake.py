@@ -1,0 +1,172 @@
+"""Read the source, stage what may be used, and hold it to the contract of the last good run."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rowloom.errors import ContractError, InputError
+from rowloom.expectations.contract import source_breaches
+from rowloom.tables.identifiers import headings
+from rowloom.tasks import sources
+from rowloom.tasks.run import Run
+from rowloom.tasks.sources import survey
+from rowloom.tasks.step import step
+
+NEW = "New since the last snapshot, and left out until somebody says that it may be used."
+EXCLUDED = "Left out by the configuration."
+
+_PERSONAL = (headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.FULL_NAME, headings.LOGIN)
+_PERSONAL += (headings.EMAIL, headings.PHONE, headings.ACCOUNT)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A source table in the staging folder.
+
+    `hidden` are excluded columns that may say whose each row is. Without them a person with ten rows would count as
+    ten people, so they are read, though never published.
+    """
+
+    name: str
+    folder: Path
+    fingerprint: str
+    key: tuple[str, ...]
+    hidden: tuple[str, ...]
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "source.parquet"
+
+    @property
+    def layout(self) -> pa.Schema:
+        """The columns to publish, with their types."""
+        stored = pq.read_schema(self.path)
+        return pa.schema([field for field in stored if field.name not in self.hidden], stored.metadata)
+
+    def frame(self) -> pd.DataFrame:
+        return sources.to_frame(pq.read_table(self.path))
+
+
+@dataclass(frozen=True)
+class Intake:
+    """`left_out` says why, by "table" or "table.column". `inputs` is a hash of all that decides the snapshot."""
+
+    tables: dict[str, Staged]
+    left_out: dict[str, str]
+    skipped: tuple[str, ...]
+    read_at: datetime
+    inputs: str
+
+    def left_out_as(self, reason: str) -> list[str]:
+        return [name for name, why in self.left_out.items() if why == reason]
+
+
+@step("Reading the source")
+def ingest(run: Run) -> Intake:
+    read_at = datetime.now(UTC)
+    source = _read(run)
+    left_out = dict.fromkeys(source.excluded, EXCLUDED) | dict.fromkeys(_newcomers(run, source), NEW)
+    tables = {
+        name: replace(table, rows=table.rows.drop_columns(_among(table, left_out, NEW)))
+        for name, table in source.tables.items()
+        if name not in left_out
+    }
+    _check_unrelated(run, tables)
+    staged = {}
+    for number, (name, table) in enumerate(tables.items()):
+        folder, hidden = run.pipeline.staging / str(number), tuple(_among(table, left_out, EXCLUDED))
+        staged[name] = Staged(name, folder, survey.fingerprint(table.rows), table.key, hidden)
+        (folder / "output").mkdir(parents=True)
+        pq.write_table(table.rows, staged[name].path)
+    parts = [part for table in staged.values() for part in (table.name, table.fingerprint, run.settings(table.name))]
+    return Intake(
+        staged, left_out, source.skipped, read_at, run.pipeline.keyed("inputs", str(run.config.scale), *parts)
+    )
+
+
+def is_unchanged(run: Run) -> bool:
+    """Whether the latest snapshot came from this very source and configuration."""
+    last = run.pipeline.state.last
+    return last is not None and last.inputs == run.result(ingest).inputs and run.destination.holds(last.snapshot)
+
+
+@step("Checking the source against its contract")
+def validate_source(run: Run) -> None:
+    intake, last = run.result(ingest), run.pipeline.state.last
+    if last is None or run.accept_changes:
+        return
+    breaches = []
+    for name, contract in last.contracts.items():
+        if table := intake.tables.get(name):
+            types = {
+                column: held for column, held in contract.types.items() if f"{name}.{column}" not in intake.left_out
+            }
+            key = contract.key if run.config.table(name).key is None else ()
+            found = source_breaches(table.frame(), table.layout, replace(contract, types=types, key=key))
+            breaches += [f"Table {name!r}: {'; '.join(found)}."] if found else []
+        elif name not in intake.left_out:
+            breaches.append(f"Table {name!r} is gone.")
+    if breaches:
+        raise ContractError("\n".join(["The source broke its contract, so the last snapshot stays.", *breaches]))
+
+
+def _read(run: Run) -> sources.Source:
+    """The tables keep their hidden columns, which still count among the excluded."""
+    config = run.config
+    formats = {
+        name: {column: settings.format for column, settings in table.columns.items() if settings.format}
+        for name, table in config.tables.items()
+    }
+    formats = {name: columns for name, columns in formats.items() if columns}
+    source = sources.read(run.source, exclude=config.exclusions, formats=formats)
+    hidden = {
+        entry
+        for name in source.tables
+        for entry in source.excluded
+        if entry.startswith(f"{name}.") and _may_name_people(run, name, entry.removeprefix(f"{name}."))
+    }
+    if not hidden:
+        return source
+    fuller = sources.read(run.source, exclude=set(config.exclusions) - hidden, formats=formats)
+    return replace(fuller, excluded=source.excluded)
+
+
+def _may_name_people(run: Run, table: str, column: str) -> bool:
+    settings = run.config.table(table)
+    if settings.person is not None:
+        return column in settings.person
+    return not settings.public and any(pattern.search(headings.words(column)) for pattern in _PERSONAL)
+
+
+def _newcomers(run: Run, source: sources.Source) -> list[str]:
+    """Tables and columns that the last good run did not see, and that the configuration does not name."""
+    last = run.pipeline.state.last
+    if last is None or run.accept_changes:
+        return []
+    new = []
+    for name, table in source.tables.items():
+        if contract := last.contracts.get(name):
+            known = {*contract.types, *run.config.table(name).named_columns}
+            new += [f"{name}.{column}" for column in table.rows.column_names if column not in known]
+        elif name not in run.config.tables:
+            new.append(name)
+    return [name for name in new if name not in last.excluded and name not in source.excluded]
+
+
+def _among(table: sources.SourceTable, left_out: dict[str, str], reason: str) -> list[str]:
+    return [column for column in table.rows.column_names if left_out.get(f"{table.name}.{column}") == reason]
+
+
+def _check_unrelated(run: Run, tables: dict[str, sources.SourceTable]) -> None:
+    public = {name for name in tables if run.config.table(name).public}
+    links = [link for link in survey.links(tables) if not {link.table, link.parent} <= public]
+    if links:
+        more = f", and {len(links) - 1} more such links" if len(links) > 1 else ""
+        raise InputError(
+            f"The tables are related ({links[0]}{more}), and this version would break their joins. "
+            "Exclude the tables or the columns that refer to others."
+        )
