@@ -1,4 +1,7 @@
-"""A rowloom model as MLflow loads it. MLflow keeps this file with each model, in place of a pickle."""
+"""A rowloom model as MLflow loads it. MLflow keeps this file with each model, in place of a pickle.
+
+Those copies must work with every later release, so it uses the public interface alone.
+"""
 
 from typing import Any
 
@@ -16,8 +19,8 @@ class Sampler(PythonModel):
         self.model = rowloom.load(context.artifacts["model"])
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        requests = model_input.to_dict("records")
-        return pd.concat([self.model.sample(**request) for request in requests], ignore_index=True)
+        samples = [self.model.sample(ask["rows"], seed=ask.get("seed")) for ask in model_input.to_dict("records")]
+        return pd.concat(samples, ignore_index=True)
 
 
 set_model(Sampler())

@@ -118,8 +118,9 @@ def _plain(node: yaml.Node, path: Path, depth: int) -> Any:
     names = [str(key.value) for key, _ in node.value]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{place}: {repeated[0]!r} is given twice in this section.")
-    # A key with nothing after it, such as `tables:` above commented lines, says nothing.
-    return {key.value: _plain(value, path, depth + 1) for key, value in node.value if value.value != ""}
+    settings = {name: _plain(value, path, depth + 1) for name, (_, value) in zip(names, node.value, strict=True)}
+    # `tables:` above commented lines says nothing, but a bare `exclude:` may have been meant as true.
+    return {name: value for name, value in settings.items() if value != "" or name in ("exclude", "sensitive")}
 
 
 def _explain(problem: ErrorDetails) -> str:

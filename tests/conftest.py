@@ -1,0 +1,112 @@
+"""Services that the tests of whole runs share, each started once and only when a test asks for it.
+
+Prefect reads its settings as it is imported, so no test module imports it at the top.
+"""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import rowloom.tasks  # noqa: F401 (turns every library's telemetry off)
+
+for name in [name for name in os.environ if name.startswith(("PREFECT_API_", "MLFLOW_TRACKING_", "ROWLOOM_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def prefect_home(tmp_path_factory):
+    """The folder of a real Prefect server on loopback, which PREFECT_API_URL names."""
+    from rowloom.tasks import prefect_server
+
+    home = tmp_path_factory.mktemp("server")
+    with prefect_server.embedded(home) as wait:
+        wait()
+        yield home / "prefect"
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_store(tmp_path_factory):
+    from rowloom.tasks.tracking import local_store
+
+    return Path(local_store(tmp_path_factory.mktemp("mlflow")).removeprefix("sqlite:///"))
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """The address of a Dask scheduler whose worker runs in this process, and so knows the tests' generators."""
+    from distributed import LocalCluster
+
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    scratch = str(tmp_path_factory.mktemp("dask"))
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=False, protocol="tcp://", local_directory=scratch, **loopback
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@dataclass
+class Project:
+    """A working folder in which the command line runs, in this process."""
+
+    folder: Path
+    capture: pytest.CaptureFixture
+    options: tuple[str, ...] = ()
+    secret = "5ec2e7" * 8
+
+    def __call__(self, *arguments):
+        from rowloom.cli.main import main
+
+        status = main([str(argument) for argument in arguments])
+        return SimpleNamespace(status=status, **self.capture.readouterr()._asdict())
+
+    def run(self, source, *arguments):
+        return self("run", source, "--to", "out", "--name", "shop", *self.options, *arguments)
+
+    @property
+    def latest(self):
+        return self.folder / "out" / "latest"
+
+    @property
+    def manifest(self):
+        return json.loads((self.latest / "manifest.json").read_text())
+
+    @property
+    def private(self):
+        return self.folder / ".rowloom" / "pipelines" / "shop"
+
+    @property
+    def mlflow_uri(self):
+        return f"sqlite:///{self.folder / '.rowloom' / 'mlflow.db'}"
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch, capfd):
+    """A project for runs that must end before they need a service. Its secret is fixed, so its splits repeat."""
+    from rowloom.tasks import home, prefect_server
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    monkeypatch.setattr(prefect_server, "embedded", lambda home: pytest.fail("a service was started"))
+    monkeypatch.setattr(home, "secrets", SimpleNamespace(token_hex=lambda n: Project.secret))
+    return Project(tmp_path, capfd)
+
+
+@pytest.fixture
+def project(prefect_home, empty_mlflow_store, scheduler, monkeypatch, request):
+    """A project whose runs are quick, and use the shared services."""
+    url = os.environ["PREFECT_API_URL"]
+    project = request.getfixturevalue("offline")
+    monkeypatch.setenv("PREFECT_API_URL", url)
+    (project.folder / ".rowloom").mkdir(mode=0o700)
+    shutil.copy(empty_mlflow_store, project.folder / ".rowloom")
+    project.options = ("--effort", "quick", "--cluster", scheduler)
+    return project

@@ -1,0 +1,47 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from rowloom.expectations.contract import Contract, output_breaches, source_breaches
+from rowloom.tasks.sources import to_frame
+
+
+def table(n=100, **changes):
+    columns = {
+        "shop": [number % 2 for number in range(n)],
+        "number": [number // 2 for number in range(n)],
+        "price": pa.array([Decimal("9.99")] * n, pa.decimal128(12, 2)),
+        "plan": ["gold"] * n,
+    }
+    rows = pa.table({name: cells for name, cells in (columns | changes).items() if cells is not None})
+    return to_frame(rows), rows.schema
+
+
+CONTRACT = Contract.of(*table(), key=["shop", "number"])
+
+
+@pytest.mark.parametrize(
+    ("today", "breaches"),
+    [
+        (table(500, extra=range(500)), []),
+        (table(plan=pa.array(["gold"] * 100, pa.large_string()).dictionary_encode()), []),
+        (table(plan=["gold", "gold", "gold", None] * 25), []),
+        (table(shop=None), ["column 'shop' is gone"]),
+        (
+            table(price=pa.array([Decimal("9.99")] * 100, pa.decimal128(12, 4))),
+            ["column 'price' was decimal128(12, 2) and is now decimal128(12, 4)"],
+        ),
+        (table(shop=[0] * 100), ["its key ['shop', 'number'] repeats"]),
+        (table(plan=["gold", None, None, None] * 25), ["column 'plan' is flooded with nulls"]),
+        (table(50), ["it has shrunk from 100 rows to half of that or less"]),
+    ],
+)
+def test_the_source(today, breaches):
+    assert source_breaches(*today, CONTRACT) == breaches
+
+
+def test_the_output():
+    assert output_breaches(*table(30), CONTRACT, 30) == []
+    breaches = output_breaches(*table(30, extra=range(30)), CONTRACT, 31)
+    assert breaches == ["it does not have 31 rows", "its columns are not the source's"]
