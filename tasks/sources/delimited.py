@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -22,7 +23,9 @@ def read(path: Path) -> Iterator[Entry]:
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # The library ranks by how much the result looks like prose, and so would read the € of a price list as three signs.
+    decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return path.open(encoding=decoded.encoding.replace("utf_8", "utf_8_sig"), newline="")
@@ -31,20 +34,21 @@ def open_text(path: Path) -> io.TextIOWrapper:
 def _load(path: Path) -> RawTable:
     with open_text(path) as file:
         lines = islice(io.StringIO(file.read(_SAMPLE_CHARACTERS), newline=None), _SAMPLE_LINES)
-        sample = "".join(lines).replace("\0", "")
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"]) if sample.strip() else None
-        if dialect is None and sample.strip():
+        # The sniffer is asked for the delimiter alone, so it sees nothing that might pass for another quote or an
+        # escape. Long cells are cut, since its time grows with the square of their length.
+        sample = re.sub(r'([^,;\t|"\n]{40})[^,;\t|"\n]+', r"\1", re.sub(r"['~\\\0]", "", "".join(lines)))
+        if not sample.strip():
+            raise InputError(f"{path} is empty.")
+        dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+        if dialect is None:
             raise InputError(f"{path}: its separator is unclear. Save it as CSV with commas, semicolons or tabs.")
-        delimiter = (dialect and dialect.delimiter) or ","
-        quote = "'" if dialect and dialect.quotechar == "'" else '"'
+        delimiter = dialect.delimiter or ","
         file.seek(0)
-        return table_in(path, _rows(path, file, delimiter, quote, (dialect and dialect.escapechar) or None), delimiter)
+        return table_in(path, _rows(path, file, delimiter), delimiter)
 
 
-def _rows(path: Path, file: io.TextIOWrapper, delimiter: str, quote: str, escape: str | None) -> Iterator[Row]:
-    reader = csv.reader(
-        file, delimiter=delimiter, quotechar=quote, escapechar=escape, skipinitialspace=True, strict=True
-    )
+def _rows(path: Path, file: io.TextIOWrapper, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     usual_limit = csv.field_size_limit(MAX_CELL_BYTES)
     try:
         yield from reader

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
+from rowloom.tables.spellings.columns import NULL_WORDS
 from rowloom.tasks.sources.tables import RawTable, check_names, check_width
 
 Row = Sequence[str]
@@ -37,10 +38,12 @@ def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -
     body = _even(place, _without_footer(chain(head[top:], numbered)), header)
     next(body)
     chunks = []
-    while batch := list(islice(body, max(_BATCH_CELLS // len(header), 1))):
-        cells = _cleaned(pa.array(batch, pa.list_(pa.string())).flatten())
+    while batch := list(islice(body, max(_BATCH_CELLS // len(header), 1000))):
+        cells = _cleaned(pa.array(batch, pa.list_(pa.large_string())).flatten())
         chunks.append([cells.take(np.arange(first, len(cells), len(header))) for first in range(len(header))])
-    columns = {name: pa.chunked_array([chunk[i] for chunk in chunks], pa.string()) for i, name in enumerate(names)}
+    columns = {
+        name: pa.chunked_array([chunk[i] for chunk in chunks], pa.large_string()) for i, name in enumerate(names)
+    }
     kept = {
         name: cells
         for (name, cells), text in zip(columns.items(), header, strict=True)
@@ -74,7 +77,7 @@ def _votes(row: Row, below: Sequence[Row]) -> Iterator[tuple[bool, bool]]:
     """For each column that can tell: whether it holds values such as numbers, and whether `row` stands out in it."""
     for position, cell in enumerate(row):
         cells = [other[position] for other in below if len(other) > position and other[position]]
-        if cell and cells:
+        if cells and not re.match(NULL_WORDS, cell):
             if sum(bool(_VALUE.fullmatch(other)) for other in cells) > len(cells) / 2:
                 yield True, not _VALUE.fullmatch(cell)
             elif cell in cells or 4 * len(set(cells)) < len(cells):
@@ -131,7 +134,7 @@ def _cleaned(cells: pa.Array) -> pa.Array:
     # macOS writes accents as separate characters, which would split one label in two.
     accented = pc.invert(pc.string_is_ascii(cells))
     composed = [unicodedata.normalize("NFC", cell) for cell in cells.filter(accented).to_pylist()]
-    cells = pc.replace_with_mask(cells, accented, pa.array(composed, pa.string()))
+    cells = pc.replace_with_mask(cells, accented, pa.array(composed, pa.large_string()))
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 

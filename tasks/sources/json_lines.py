@@ -1,16 +1,15 @@
 """JSON Lines: an object on each line. Nested values become JSON text, since their keys may be data."""
 
 import json
+import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from rowloom.errors import InputError
 from rowloom.tasks.sources.delimited import open_text
-from rowloom.tasks.sources.loose import column_of
+from rowloom.tasks.sources.loose import column_of, table_of
 from rowloom.tasks.sources.tables import Entry, RawTable, check_width
 
 
@@ -27,11 +26,9 @@ def _load(path: Path) -> RawTable:
         for name, column in cells.items():
             column.append(record.get(name))
     try:
-        columns = {name: column_of(column) for name, column in cells.items()}
-        rows = pa.table({name: column for name, (column, _) in columns.items()})
+        return table_of({name: column_of(column) for name, column in cells.items()})
     except UnicodeError:
         raise InputError(f"{path} holds text that is not valid Unicode. Export it again.") from None
-    return RawTable(rows, frozenset(name for name, (_, is_mixed) in columns.items() if is_mixed))
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:
@@ -39,9 +36,13 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(file, 1):
             if line.strip():
                 try:
-                    record = json.loads(line)
+                    record = json.loads(line, object_pairs_hook=_composed)
                 except (ValueError, RecursionError):
                     record = None
                 if not isinstance(record, dict):
                     raise InputError(f"{path}, line {number}: JSON Lines needs one whole JSON object on each line.")
                 yield record
+
+
+def _composed(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: unicodedata.normalize("NFC", cell) if type(cell) is str else cell for name, cell in pairs}

@@ -1,10 +1,12 @@
 """Columns from formats in which every cell has a type of its own."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+
+from rowloom.tasks.sources.tables import RawTable
 
 _TYPES = {
     frozenset(): pa.null(),
@@ -30,3 +32,8 @@ def column_of(cells: Sequence[Any]) -> tuple[pa.Array, bool]:
             pass  # Integers too large for the type are codes.
     texts = [cell if cell is None or type(cell) is str else json.dumps(cell) for cell in cells]
     return pa.array(texts, pa.large_string()), True
+
+
+def table_of(columns: Mapping[str, tuple[pa.Array, bool]]) -> RawTable:
+    rows = pa.table({name: cells for name, (cells, _) in columns.items()})
+    return RawTable(rows, frozenset(name for name, (_, is_untyped) in columns.items() if is_untyped))

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
-from rowloom.tasks.sources.loose import column_of
+from rowloom.tasks.sources.loose import column_of, table_of
 from rowloom.tasks.sources.tables import Entry, RawTable, Reference
 
 _EMPTY_TYPES = {
@@ -57,16 +58,15 @@ def _explained(place: object) -> Iterator[None]:
 
 
 def _load(database: sqlite3.Connection, path: Path, table: str) -> RawTable:
-    columns, untyped = {}, set()
     with _explained(f"{path}, table {table!r}"):
-        for name, declared in database.execute(
-            "SELECT name, upper(type) FROM pragma_table_xinfo(?)", [table]
-        ).fetchall():
-            # A column at a time keeps few Python objects alive. NOT INDEXED keeps each scan in the table's own order.
-            cells = [cell for (cell,) in database.execute(f"SELECT {_quoted(name)} FROM {_quoted(table)} NOT INDEXED")]
-            columns[name], is_untyped = _column(cells, declared)
-            untyped |= {name} if is_untyped else set()
-        return RawTable(pa.table(columns), frozenset(untyped), _key(database, table), _references(database, table))
+        declared = dict(database.execute("SELECT name, upper(type) FROM pragma_table_xinfo(?)", [table]))
+        cursor = database.execute(f"SELECT {', '.join(map(_quoted, declared))} FROM {_quoted(table)}")
+        cells: dict[str, list[Any]] = {name: [] for name in declared}
+        while batch := cursor.fetchmany(500):
+            for column, more in zip(cells.values(), zip(*batch, strict=True), strict=True):
+                column.extend(more)
+        raw = table_of({name: _column(cells.pop(name), declared[name]) for name in declared})
+        return replace(raw, key=_key(database, table), references=_references(database, table))
 
 
 def _column(cells: list[Any], declared: str) -> tuple[pa.Array, bool]:

@@ -37,8 +37,8 @@ def typed_rows(name: str, raw: RawTable, kept: Sequence[str], formats: Mapping[s
             texts[field.name] = cells.cast(pa.large_string()).combine_chunks()
         elif formats.get(field.name, TEXT) != TEXT and not pa.types.is_temporal(field.type):
             raise InputError(f"Table {name!r}, column {field.name!r} holds {field.type}, so it takes no format.")
-    # Semicolons are how spreadsheets save where the comma is the decimal mark, but other programs use them too.
-    conventions = () if raw.delimiter == ";" else (".",)
+    # Where the comma is the decimal mark, files are saved with another delimiter, but so are some elsewhere.
+    conventions = (".",) if raw.delimiter in (",", None) else ()
     for column, (spelling, values) in spell_out(
         name, texts, formats, untyped=raw.untyped, conventions=conventions
     ).items():

@@ -154,7 +154,7 @@ def person_column(kinds: Mapping[Profile, Kind]) -> tuple[Name, ...]:
         # The more rows a column speaks for, the better; of two such, the finer is the person and the other a group.
         (column.n_present < len(column.cells) / 2, place, -column.n_distinct, column.position, column.name)
         for column, kind in kinds.items()
-        if not kind.is_learnt and column.n_present and (place := rank(column, kind)) is not None
+        if not kind.is_learnt and kind != Kind.OPAQUE and column.n_present and (place := rank(column, kind)) is not None
     ]
     return (min(ranked)[-1],) if ranked else ()
 
@@ -179,7 +179,7 @@ def _by_personal_heading(column: Profile) -> Kind | None:
     if column.is_named(headings.ACCOUNT) and column.is_varied and column.is_named(headings.ID, headings.NUMBERED):
         return Kind.KEY
     if not column.is_text:
-        return Kind.KEY if column.is_named(headings.PERSON) and column.n_distinct > MANY else None
+        return Kind.KEY if column.is_named(headings.ONLY_PERSON) and column.n_distinct > MANY else None
     if column.is_named(headings.SECRET) or (column.is_named(headings.LOGIN) and column.n_words < 2):
         return Kind.CODE if column.n_distinct > 2 or column.is_varied else None
     if column.is_named(headings.GIVEN_NAME, headings.FAMILY_NAME, headings.FULL_NAME):
@@ -188,6 +188,8 @@ def _by_personal_heading(column: Profile) -> Kind | None:
         return Kind.EMAIL if column.is_named(headings.EMAIL) else Kind.ADDRESS
     if column.is_named(headings.PERSON, headings.ACCOUNT) and column.is_varied:
         return Kind.NAME if column.n_words > 1 else Kind.KEY
+    if column.is_named(headings.ONLY_NAME) and column.is_varied:
+        return Kind.NAME
     if column.is_named(headings.EMAIL) and column.is_varied:
         return Kind.EMAIL
     return None

@@ -16,14 +16,14 @@ def _ending(pattern: str) -> re.Pattern[str]:
 
 
 _SUBJECTS = (
-    "customer|cust|client|user|usr|patient|pat|member|person|people|individual|subscriber|student|pupil|passenger|"
+    "customer|cust|client|user|usr|patient|pat|member|person|individual|subscriber|student|pupil|passenger|"
     "guest|visitor|buyer|shopper|donor|voter|citizen|resident|tenant|borrower|applicant|candidate|participant|"
-    "respondent|subject|player|policyholder|cardholder|holder|insured|claimant|household|kunden?|cliente"
+    "respondent|player|policyholder|cardholder|holder|insured|claimant|household|kunden?|cliente"
 )
-_WORKERS = "employee|emp|staff|worker|driver|author|owner|contact|sender|payer"
+_WORKERS = "employee|emp|staff|worker|driver|author|owner|contact|sender"
 _OTHERS = (
     "manager|supervisor|agent|rep|representative|salesperson|seller|cashier|doctor|physician|nurse|teacher|"
-    "recipient|payee|beneficiary|assignee|approver|reviewer|referrer|spouse|mother|father|parent|guardian|kin"
+    "recipient|payer|payee|beneficiary|assignee|approver|reviewer|referrer|spouse|mother|father|parent|guardian|kin"
 )
 _PEOPLE = f"{_SUBJECTS}|{_WORKERS}|{_OTHERS}"
 _THINGS = (
@@ -41,18 +41,23 @@ NUMBERED = _ending(rf"{_NUMBER}|index|idx|row|serial|unnamed|[a-z]+(id|key|num|n
 THING = _ending(rf"({_THINGS})s?(_?({_ID}|{_NUMBER}|name|title))?")
 
 PERSON = _ending(rf"{_PEOPLE}|(created|updated|modified|approved|assigned|sold)_(by|to)")
-PERSON_ID = _ending(rf"({_PEOPLE}|account|acct)_?({_ID})")
+ONLY_PERSON = re.compile(rf"^({_PEOPLE}|[a-z]+ed_by)$")
+PERSON_ID = _ending(rf"({_PEOPLE}|subject|account|acct)_?({_ID})")
 PERSON_NUMBER = _ending(rf"({_PEOPLE})_?({_NUMBER})")
-SUBJECT = _ending(rf"({_SUBJECTS})(_?({_ID}|{_NUMBER}))?")
+SUBJECT = _ending(rf"({_SUBJECTS})(_?({_ID}|{_NUMBER}))?|subject_?id")
 WORKER = _ending(rf"({_WORKERS}|account|acct)(_?({_ID}|{_NUMBER}))?")
 THIRD_PARTY = re.compile(rf"(^|_)({_OTHERS}|by|to|company|support|{_THINGS})(_|$|id$)")
 
 GIVEN_NAME = _ending(r"(first|given|middle|fore|nick|christian|f)_?name|name_(first|given)|vorname|pr[eé]nom")
 FAMILY_NAME = _ending(r"(last|family|sur|maiden|l)_?name|name_(last|family)|nachname|apellidos?")
 FULL_NAME = _ending(rf"({_PEOPLE}|full|display|legal|billing|shipping)s?_?name")
-ANY_NAME = _ending("name|nom|nombre|nome|naam")
+_NAME = "name|nom|nombre|nome|naam"
+ANY_NAME = _ending(_NAME)
+ONLY_NAME = re.compile(f"^({_NAME})$")
 EMAIL = _ending(r"e?_?mail(_?addr(ess)?)?")
-PHONE = re.compile(r"phone|(^|_)(tel|telefon[eo]?|mobile?|cell|fax|msisdn|whatsapp)(_|$)")
+PHONE = _ending(
+    rf"([a-z]*phone|tel|telefon[eo]?|mobile?|cell|fax|msisdn|whatsapp|contact)(_?({_NUMBER}|home|work|office|main))?"
+)
 ADDRESS = _ending(r"[a-z]*address(_?line)?|addr|street(_name)?|adresse|anschrift|stra(ss|ß)e|direcci[oó]n")
 ACCOUNT = _ending(
     r"(ssn|sin|nino?|nhs|mrn|iban|pan|cpf|passport|social_security|licen[cs]e_plate|imei|vin)"

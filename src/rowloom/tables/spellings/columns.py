@@ -55,7 +55,7 @@ def spell_out(
             column = _Column(f"Table {table!r}, column {name!r}", texts)
             found[name] = column, column.readings(formats.get(name), name in untyped)
     shown = {
-        _convention(readings[0].spelling.fitted(column.texts), readings[0].values)
+        _convention(readings[0].spelling.fitted(column.texts[:1000]), readings[0].values)
         for column, readings in found.values()
         if len(readings) == 1
     }
@@ -78,7 +78,7 @@ class _Column:
         self.place, self.texts, self.indices = place, distinct.filter(is_value), places.take(encoded.indices)
 
     def readings(self, declared: str | None, is_untyped: bool) -> list[Reading]:
-        """The differing readings under which every text is a value."""
+        """The readings under which every text is a value."""
         spellings = self._candidates(declared, is_untyped)
         head = self.texts[:200]
         n_read = [len(head) - spelling.parse(head).null_count for spelling in spellings]
@@ -87,7 +87,7 @@ class _Column:
         readings: list[Reading] = []
         for spelling in (s for s, n in zip(spellings, n_read, strict=True) if n == max(n_read)):
             reading = Reading(spelling, spelling.parse(self.texts))
-            if not any(reading.values.equals(other.values) for other in readings):
+            if isinstance(spelling, DateSpelling) or not any(reading.values.equals(r.values) for r in readings):
                 readings.append(reading)
             if isinstance(spelling, NumberSpelling) and self._is_beyond_doubt(reading):
                 readings = [reading]
@@ -112,6 +112,8 @@ class _Column:
             fitting = [reading for reading in readings if _convention(reading.spelling) in conventions]
             if len(fitting) == 1:
                 return fitting[0]
+        if all(reading.values.equals(readings[0].values) for reading in readings):
+            return readings[0]
         if patterns := [
             s.day + s.clock + "%z" * bool(s.zone) for r in readings if isinstance(s := r.spelling, DateSpelling)
         ]:

@@ -37,7 +37,9 @@ class NumberSpelling:
         digits = self._digits(texts)
         if pc.any(pc.match_substring_regex(digits, r"[^-\d]")).as_py():
             return digits.cast(pa.float64())
-        fits = pc.less(pc.abs(digits.cast(pa.float64())), 2.0**63)
+        # As text, because a float cannot tell the largest int64 from the next number.
+        fits = pc.less_equal(pc.ascii_lpad(pc.ascii_ltrim(digits, "-"), 40, "0"), f"{2**63 - 1:040}")
+        fits = pc.and_(fits, pc.less_equal(pc.binary_length(digits), 40))
         return pc.if_else(fits, digits, None).cast(pa.int64())
 
     def write(self, values: pa.Array) -> pa.Array:
