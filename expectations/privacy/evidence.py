@@ -73,10 +73,10 @@ class Evidence:
         """Whether there are control people, synthetic rows and a distance between them."""
         return bool(len(self.control) and len(self.synthetic) and self.points[0].columns)
 
-    def rare(self, values: Floats | Ints) -> Mask:
-        """Which real rows have a value that under ten people hold. NaN is never rare."""
+    def rare(self, values: Floats | Ints, crowd: int = CROWD) -> Mask:
+        """Which real rows have a value that under `crowd` people hold. NaN is never rare."""
         codes = pd.factorize(values)[0]
-        rare: Mask = (holders(codes + 1, self.owner, 1) < CROWD)[codes + 1] & (codes >= 0)
+        rare: Mask = (holders(codes + 1, self.owner, 1) < crowd)[codes + 1] & (codes >= 0)
         return rare
 
     def anyone(self, rows: Mask) -> Mask:

@@ -111,5 +111,5 @@ def _repeats(tests: Sequence[Test]) -> int:
 
 def _detail(failed: Sequence[Test]) -> str:
     parts = [test.detail if test.column is None else f"{test.detail} {test.column!r}" for test in failed]
-    parts = list(filter(None, parts))
+    parts = list(dict.fromkeys(filter(None, parts)))
     return ", ".join(parts[:NAMED_COLUMNS]) + " and more" * (len(parts) > NAMED_COLUMNS)

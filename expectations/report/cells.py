@@ -71,4 +71,4 @@ def _text(value: object) -> str:
         return NULL
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    return f"{value:.10g}" if isinstance(value, float) else str(value)[:LABEL_LENGTH]
+    return f"{value:.7g}" if isinstance(value, float) else str(value)[:LABEL_LENGTH]

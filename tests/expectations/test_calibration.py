@@ -64,6 +64,17 @@ def test_real_integer_keys_are_refused(customers):
     assert customers.verdict(output).failed == ("rare-values",)
 
 
+def test_a_leaked_column_is_refused_where_control_people_share_most_of_its_values():
+    rng = np.random.default_rng(0)
+    trial = trial_of(
+        pd.DataFrame(
+            {"balance": rng.lognormal(6.5, 1.2, 2 * PEOPLE).astype(int), "age": rng.integers(18, 80, 2 * PEOPLE)}
+        )
+    )
+    assert "rare-values (column 'balance')" in trial.verdict(trial.output(LEAKY["Most distinct column leaked"])).message
+    assert trial.verdict(trial.output(HONEST["Independent marginals"])).passed
+
+
 def test_three_leaks_in_200_columns_are_each_refused_by_their_check(wide):
     """One run holds them all, since a run at this width is the dearest in the suite."""
     names = ["1% copied, 0.01 sd noise", "10 outliers copied", "Most distinct column leaked"]

@@ -2,10 +2,13 @@ import base64
 import json
 import re
 import shutil
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import privacy_tables as tables
+import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 from privacy_stand_ins import HONEST, Trial
@@ -136,6 +139,34 @@ def test_a_tiny_table_and_one_of_identifiers_alone_have_reports():
     rows = tables.customers(30)
     sections = [section_of(Trial(part, infer_schema(part))) for part in (rows, rows[["email"]])]
     assert "some data is unverified" in render("shop", sections, operator=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_type_is_gated_scored_and_charted():
+    rng, n = np.random.default_rng(0), 3_000
+    days = rng.integers(365, size=n)
+    rows = pd.DataFrame(
+        {
+            "batch": pd.array(2**53 + 1 + 2 * rng.integers(40, size=n), "Int64"),
+            "price": pd.array([Decimal(int(cents)) / 100 for cents in days * 7], pd.ArrowDtype(pa.decimal128(12, 2))),
+            "dose": rng.uniform(1e-9, 5e-9, n).astype(np.float32),
+            "ratio": np.where(rng.random(n) < 0.1, np.inf, rng.normal(size=n)),
+            "seen": pd.to_datetime(1_704_067_200 + rng.integers(3e7, size=n), unit="s", utc=True).tz_convert(
+                "Europe/Lisbon"
+            ),
+            "valid_to": [date.max if rng.random() < 0.3 else date(2025, 1, 1) + timedelta(int(d)) for d in days],
+            "opens": [time(*divmod(int(minute), 60)) for minute in rng.integers(1_440, size=n)],
+            "wait": pd.to_timedelta(rng.integers(9_000, size=n), "s"),
+            "tier": pd.Categorical(rng.choice(["low", "high", None], n), ordered=True),
+            "never": pd.Series(pd.NaT, range(n), "datetime64[us]"),
+            "tags": [[f"tag {i}"] for i in range(n)],
+            "blob": [rng.bytes(8) for _ in range(n)],
+        }
+    )
+    trial = Trial(rows[:1_500], infer_schema(rows), spare=rows[1_500:])
+    section = section_of(trial, trial.output(HONEST["Fresh real rows"]))
+    assert section["operator"]["failed"] == []
+    assert render("types", [section], operator=True).count("<img") == 10 + 1
 
 
 def test_a_section_from_a_later_release_is_refused(section):

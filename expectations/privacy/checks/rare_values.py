@@ -8,7 +8,7 @@ import pandas as pd
 from rowloom.expectations.arrays import Floats, Mask
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.evidence import Evidence
-from rowloom.tables.schema import Name
+from rowloom.tables.schema import CROWD, Name
 
 
 def run(evidence: Evidence) -> Iterator[Test]:
@@ -23,8 +23,11 @@ def run(evidence: Evidence) -> Iterator[Test]:
 
 
 def _test(evidence: Evidence, name: Name, real: Floats, synthetic: Floats, present: Mask) -> Iterator[Test]:
-    if (rare := evidence.rare(real) & present).any():
-        yield Test(evidence.ratio(pd.Series(real).isin(synthetic).to_numpy(), rare), name, "column")
+    """A leaked column also hits the control people who share a value, so values with one holder are tested apart."""
+    hit = pd.Series(real).isin(synthetic).to_numpy()
+    for crowd in (CROWD, 2):
+        if (rare := evidence.rare(real, crowd) & present).any():
+            yield Test(evidence.ratio(hit, rare), name, "column")
 
 
 def _counts_up(keys: pd.Series) -> bool:
