@@ -3,7 +3,7 @@ BIN := .venv/bin
 LAYERS := flows tasks generators expectations
 EXTRAS = $(shell $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies'], sep=',')")
 
-.PHONY: setup demo test lint types
+.PHONY: setup demo test lint types build/check
 
 setup: .venv/.installed
 
@@ -20,15 +20,17 @@ demo: setup
 test: lint types
 	$(BIN)/pytest
 
-lint: setup
+lint: setup build/check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	cd build/check && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
-# mypy cannot follow the editable install's import hook, so it checks a copy laid out as the wheel is.
-types: setup
-	rm -rf build/mypy
-	mkdir -p build/mypy
-	cp -R src/rowloom build/mypy/
-	cp -R $(LAYERS) build/mypy/rowloom/
-	$(BIN)/mypy build/mypy/rowloom
+types: setup build/check
+	$(BIN)/mypy build/check/rowloom
+
+# mypy and import-linter cannot follow the editable install's import hook, so they read a copy laid out as the wheel is.
+build/check:
+	rm -rf $@
+	mkdir -p $@
+	cp -R src/rowloom $@/
+	cp -R $(LAYERS) $@/rowloom/

@@ -19,8 +19,8 @@ from rowloom.tasks.step import step
 NEW = "New since the last snapshot, and left out until somebody says that it may be used."
 EXCLUDED = "Left out by the configuration."
 
-_PERSONAL = (headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.FULL_NAME, headings.LOGIN)
-_PERSONAL += (headings.EMAIL, headings.PHONE, headings.ACCOUNT)
+_PERSONAL = [headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.FULL_NAME, headings.LOGIN]
+_PERSONAL += [headings.EMAIL, headings.PHONE, headings.ACCOUNT]
 
 
 @dataclass(frozen=True)

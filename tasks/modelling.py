@@ -81,9 +81,11 @@ def validate_output(run: Run, table: Table) -> None:
 @step("Attacking {} at the privacy gate")
 def gate(run: Run, table: Table) -> Verdict:
     """The gate reads the very file that would be published, and its refusal is on disk before anything else happens."""
+    rows, control = _real(table, Side.TRAINING, Side.CONTROL)
     verdict = privacy.gate(
         winner(run, table).codec,
-        *_real(table, Side.TRAINING, Side.CONTROL),
+        rows,
+        control,
         _synthetic(table),
         secret=run.pipeline.secret,
         accepted=run.config.table(table.name).accept,

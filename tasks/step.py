@@ -68,6 +68,13 @@ def _as_task(do: Callable[[], None], key: tuple[str, ...]) -> None:
     from prefect import task
     from prefect.cache_policies import NO_CACHE
 
-    # No retries: a second try at the gate would be a second chance to slip through it.
-    options = {"cache_policy": NO_CACHE, "persist_result": False, "log_prints": False, "retries": 0}
-    task(do, name=key[0], task_run_name=lambda: " ".join(key), **options)()
+    task(
+        name=key[0],
+        # Prefect would take plain text for a template, and a table's name may hold braces.
+        task_run_name=lambda: " ".join(key),
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        log_prints=False,
+        # A second try at the gate would be a second chance to slip through it.
+        retries=0,
+    )(do)()

@@ -62,8 +62,8 @@ def test_a_whole_file(tmp_path, monkeypatch, encoding):
         (BASE + "name: ../other", "name"),
         (BASE + "schedule: nightly", "schedule"),
         (BASE + "cluster: ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
-        ("destination: out\nsource: [postgresql://ann:hunter2@db/shop]", "source"),
-        ("destination: out\nsource: 'postgresql://ann:hunter2@db/shop", "not valid YAML at line 2"),
+        ("destination: out\nsource: [nosuchdb://ann:hunter2@/shop]", "source"),
+        ("destination: out\nsource: 'nosuchdb://ann:hunter2@/shop", "not valid YAML at line 2"),
     ],
 )
 def test_a_mistake_is_named_and_no_value_is_quoted(tmp_path, text, cause):

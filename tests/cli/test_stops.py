@@ -34,8 +34,8 @@ def files_in(folder):
         ("members.parquet --to .", "overlaps the source"),
         ("members.parquet --to .rowloom/out", "overlaps the private state"),
         ("members.parquet --to empty.parquet", "not a folder"),
-        ("members.parquet --to s3://bucket/out", "local folder only"),
-        ("postgresql://ann:hunter2@db.invalid/shop --to out", "postgresql://"),
+        ("members.parquet --to nosuchstore://out", "local folder only"),
+        ("nosuchdb://ann:hunter2@/shop --to out", "nosuchdb://"),
         ("missing.yaml", "Cannot read missing.yaml"),
     ],
 )

@@ -37,7 +37,7 @@ def rowloom() -> None:
 @click.option("--accept-changes", is_flag=True, help="Take today's tables, columns and types as the new contract.")
 @_name
 @click.pass_obj
-def run(arguments: list[str], source: str, accept_changes: bool, **flags: Any) -> None:
+def run(arguments: list[str], /, source: str, accept_changes: bool, **flags: Any) -> None:
     """Publish a snapshot of SOURCE: a file, a folder of files, sqlite:///PATH, or a rowloom.yaml.
 
     --generator, --public, --accept and --exclude may be repeated. Options override a rowloom.yaml.
