@@ -1,0 +1,18 @@
+"""Privacy-checked synthetic tables. `fit` learns a DataFrame, and `load` reads a saved model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rowloom.errors import FewRowsWarning, InputError, RowloomError
+    from rowloom.generators.model import Model, load
+    from rowloom.generators.training import fit
+
+__all__ = ["FewRowsWarning", "InputError", "Model", "RowloomError", "fit", "load"]
+_MODULES = {"fit": "generators.training", "load": "generators.model", "Model": "generators.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'rowloom' has no attribute {name!r}")
+    return getattr(import_module(f"rowloom.{_MODULES.get(name, 'errors')}"), name)

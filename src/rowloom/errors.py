@@ -29,3 +29,7 @@ class DecisionError(RowloomError):
     """A table cannot be published until the user says how to treat it."""
 
     exit_status = 4
+
+
+class FewRowsWarning(UserWarning):
+    """A condition was met, but few real rows stand behind the result."""

@@ -26,10 +26,9 @@ def restore(values: pa.Array, backing: str) -> pd.Series:
         return pd.Series(values.to_pylist(), dtype=object)
     if backing == "arrow":
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
-    if backing == "native":
-        return values.to_pandas()
-    dtype = pd.api.types.pandas_dtype(backing)
-    return values.to_pandas(types_mapper=lambda _: dtype if hasattr(dtype, "__from_arrow__") else None)
+    dtype = None if backing == "native" else pd.api.types.pandas_dtype(backing)
+    # A copy, because a column that shares Arrow's memory is read-only.
+    return values.to_pandas(types_mapper=lambda _: dtype if hasattr(dtype, "__from_arrow__") else None).copy()
 
 
 def to_bytes(series: pd.Series) -> bytes:

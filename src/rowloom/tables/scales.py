@@ -4,8 +4,9 @@ Every type is a whole number of ticks: cents for a two-decimal price, microsecon
 encoded as `(ticks - origin) / per_unit`, which is the number itself, or seconds for anything temporal.
 """
 
+import datetime
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,27 @@ class Scale:
         ticks = _offsets(_ticks(values.drop_null()), self.origin)
         encoded[values.is_valid().to_numpy(zero_copy_only=False)] = ticks / _per_second(values.type)
         return encoded
+
+    def parse(self, name: Name, value: Any) -> float:
+        """One value as a user would write it, encoded: a date may be text, and is read in the column's zone."""
+        kind = self.prototype.dtype.pyarrow_dtype
+        if pd.isna(value):
+            return np.nan
+        try:
+            if pa.types.is_temporal(kind) and isinstance(value, int | float):
+                raise TypeError
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+                value = pd.Timestamp(value)
+                value = value if value.tz else value.tz_localize(getattr(kind, "tz", None))
+            elif pa.types.is_duration(kind):
+                value = pd.Timedelta(value)
+            elif pa.types.is_time(kind):
+                value = datetime.time.fromisoformat(str(value))
+            elif pa.types.is_temporal(pa.scalar(value).type):
+                raise TypeError
+            return float(self.encode(name, pd.Series([value]))[0])
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"Column {name!r} has the type {kind}, and {value!r} is not such a value.") from None
 
     def decode(self, values: Floats) -> pa.Array:
         """The nearest grid points, in the Arrow type."""

@@ -1,0 +1,1 @@
+"""The cascade: columns are drawn in turn, each by a few boosted left-or-right decisions."""

@@ -1,0 +1,180 @@
+"""Conditions and imputation: rows are pushed towards what is known, and weighted by how far they were pushed."""
+
+import numpy as np
+
+from rowloom.generators import selection
+from rowloom.generators.cascade.step import Sheet, Step, Walk, chance, fill, states
+from rowloom.generators.interface import Regions
+from rowloom.generators.marginal import Marginal, locate
+from rowloom.generators.views import View
+from rowloom.tables.crowds import Floats, Ints
+
+PILOT_ROWS = 1024
+PILOTS = 8
+EFFICIENT = 0.6
+"""The effective share of a pilot's rows at which the proposal is good enough."""
+TILTED_DEPTH = 7
+PARTICLES = 64
+PARTICLE_ROWS = 2**16
+
+Trace = list[tuple[Ints, np.ndarray, Floats, Floats]]
+"""For each level: rows, their nodes, how much further right than expected each went, and the variance of that."""
+
+
+class Steering:
+    """Adaptive importance sampling.
+
+    A condition on a late column says nothing to the early ones, so few rows would get any weight. Pilot runs show
+    which early decisions the weighty rows took, and each node's odds are tilted that way.
+    """
+
+    def __init__(
+        self,
+        marginals: tuple[Marginal, ...],
+        views: tuple[View, ...],
+        steps: tuple[Step, ...],
+        regions: Regions,
+        rng: np.random.Generator,
+    ) -> None:
+        self.marginals, self.views, self.steps, self.regions = marginals, views, steps, regions
+        self.shares = {column: region.shares(len(marginals[column])) for column, region in regions.items()}
+        last = max((place for place, step in enumerate(steps) if step.column in regions), default=-1)
+        self.tilts = [self._first_tilt(step) for step in steps[: last + 1]]
+        for _ in range(PILOTS):
+            traces: list[Trace] = [[] for _ in self.tilts]
+            weights = selection.normalised(self._run(steps[: last + 1], PILOT_ROWS, rng, traces)[1])
+            if not weights.any() or 1 / (weights @ weights) > EFFICIENT * PILOT_ROWS:
+                break
+            for tilt, trace in zip(self.tilts, traces, strict=True):
+                for rows, nodes, surprise, variance in trace:
+                    tilt += _newton_step(weights[rows], nodes, surprise, variance, len(tilt))
+
+    def __call__(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return self._run(self.steps, n_rows, rng, [[] for _ in self.tilts])
+
+    def _first_tilt(self, step: Step) -> Floats:
+        if step.column not in self.regions:
+            return np.zeros(len(step.ladder.spans))
+        region, counts = self.regions[step.column], self.marginals[step.column].counts
+        # A copy of another column lands in a range about as often as any value does, and never on an exact value.
+        of_copies = (region.low < region.high).any() * np.average(self.shares[step.column], weights=counts)
+        return step.ladder.tilt(np.append(self.shares[step.column], [of_copies] * len(step.copies)))
+
+    def _run(
+        self, steps: tuple[Step, ...], n_rows: int, rng: np.random.Generator, traces: list[Trace]
+    ) -> tuple[Floats, Floats]:
+        sheet, log_weights = Sheet.blank(self.marginals, self.views, n_rows), np.zeros(n_rows)
+        for place, step in enumerate(steps):
+            walk = Walk(step, sheet)
+            for depth in walk.depths():
+                if place >= len(self.tilts):
+                    walk.sample(chance(walk.margins()), rng)
+                    continue
+                nodes = walk.nodes.copy()
+                margins = walk.margins()
+                chances = chance(margins + self.tilts[place].take(nodes, mode="clip"))
+                right = _guide(walk, margins, chances, log_weights, rng)
+                if depth < TILTED_DEPTH:
+                    going = nodes >= 0
+                    q = chances[going].astype(np.float64)
+                    traces[place].append((walk.rows[going], nodes[going], right[going] - q, q * (1 - q)))
+            fill(sheet, step, ~walk.arrived, rng)
+            if step.column in self.regions:
+                log_weights += self._confine(sheet, step.column, ~walk.arrived, rng)
+        return sheet.values.T, log_weights
+
+    def _confine(self, sheet: Sheet, column: int, reached: np.ndarray, rng: np.random.Generator) -> Floats:
+        """Redraw values within the region, and return the log of the chance that they would have lain there."""
+        marginal, region, values = self.marginals[column], self.regions[column], sheet.values[column]
+        is_copy = reached >= len(marginal)
+        share = self.shares[column][sheet.cells[column]]
+        share[is_copy] = region.holds(values[is_copy])
+        values[~is_copy] = region.draw(marginal, sheet.cells[column, ~is_copy], rng)
+        return np.log(share, np.full(len(share), -np.inf), where=share > 0)
+
+
+def _newton_step(weights: Floats, nodes: np.ndarray, surprise: Floats, variance: Floats, n_nodes: int) -> Floats:
+    """The change of each node's log-odds that suits the weighted rows, shrunk to nothing where it could be chance."""
+    slope, curvature, noise = (
+        np.bincount(nodes, terms, n_nodes)
+        for terms in (weights * surprise, weights * variance, weights**2 * np.maximum(variance, surprise**2))
+    )
+    sureness = np.clip(1 - 4 * noise / np.maximum(slope**2, 1e-300), 0, 1)
+    return np.asarray(np.clip(sureness * slope / (curvature + 1e-3), -2.5, 2.5))
+
+
+def _guide(
+    walk: Walk, margins: np.ndarray, chances: np.ndarray, log_weights: Floats, rng: np.random.Generator
+) -> np.ndarray:
+    """Move rows by `chances` in place of the model's `margins`, weigh the difference, and say which went right."""
+    nodes = walk.nodes.copy()
+    walk.sample(chances, rng)
+    right = walk.nodes == walk.step.ladder.children[:, 1].take(nodes, mode="clip")
+    against = np.where(right, -margins, margins)
+    model = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
+    proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
+    log_weights[walk.rows] += np.where(nodes >= 0, model - proposed, 0)
+    return np.asarray(right)
+
+
+def complete(
+    marginals: tuple[Marginal, ...],
+    views: tuple[View, ...],
+    steps: tuple[Step, ...],
+    values: Floats,
+    missing: np.ndarray,
+    n_draws: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """A particle filter for each row: missing cells are drawn, and known cells weigh the particles."""
+    n_particles = max(PARTICLES, n_draws)
+    draws = np.empty((n_draws, *values.shape))
+    size = max(1, PARTICLE_ROWS // n_particles)
+    for start in range(0, len(values), size):
+        gaps = missing[start : start + size]
+        known = np.where(gaps, 0, values[start : start + size])
+        owner = np.repeat(np.arange(len(gaps)), n_particles)
+        sheet = Sheet(marginals, views, known.T, locate(marginals, known)).take(owner)
+        log_weights = np.zeros((len(gaps), n_particles))
+        for place, step in enumerate(steps):
+            # Particles are resampled just before they branch, when copies of the best can still grow apart.
+            branching = np.flatnonzero(gaps[:, step.column])
+            kept = branching[:, None] * n_particles + selection.resample(log_weights[branching], n_particles, rng)
+            places = (branching[:, None] * n_particles + np.arange(n_particles)).ravel()
+            sheet.values[:, places], sheet.cells[:, places] = (
+                sheet.values[:, kept.ravel()],
+                sheet.cells[:, kept.ravel()],
+            )
+            log_weights[branching] = 0
+            _advance(
+                sheet,
+                step,
+                gaps[owner, step.column],
+                gaps[:, step.context].any(axis=1)[owner],
+                log_weights.ravel(),
+                rng,
+            )
+        chosen = np.arange(len(gaps))[:, None] * n_particles + selection.resample(log_weights, n_draws, rng)
+        draws[:, start : start + size] = sheet.values.T[rng.permuted(chosen, axis=1).T]
+    return draws
+
+
+def _advance(
+    sheet: Sheet, step: Step, is_missing: np.ndarray, differs: np.ndarray, log_weights: Floats, rng: np.random.Generator
+) -> None:
+    """Draw the step's missing cells, and weigh its known ones where a row's particles differ in their context."""
+    rows = np.flatnonzero(is_missing | differs)
+    part, is_missing, gained = sheet.take(rows), is_missing[rows], np.zeros(len(rows))
+    marginal, ladder = sheet.marginals[step.column], step.ladder
+    positions = ladder.positions[states(part, step.column, step.copies)]
+    allowed = np.append(~marginal.is_null, np.ones(len(step.copies)))
+    tilt = ladder.tilt(allowed) if (allowed * ladder.counts).any() else np.zeros(len(ladder.spans))
+    walk = Walk(step, part)
+    for _ in walk.depths():
+        margins = walk.margins()
+        drawn = chance(margins + tilt.take(walk.nodes, mode="clip"))
+        _guide(walk, margins, np.where(is_missing[walk.rows], drawn, walk.goes_right(positions)), gained, rng)
+    fill(part, step, ~walk.arrived, rng)
+    log_weights[rows] += gained
+    for whole, filled in (sheet.values, part.values), (sheet.cells, part.cells):
+        whole[step.column, rows[is_missing]] = filled[step.column, is_missing]

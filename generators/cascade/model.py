@@ -1,0 +1,36 @@
+"""A fitted cascade: it draws rows, draws them within conditions, and fills gaps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowloom.generators.cascade.guidance import Steering, complete
+from rowloom.generators.cascade.step import Sheet, Step, Walk, chance, fill
+from rowloom.generators.interface import Proposal, Regions
+from rowloom.generators.marginal import Marginal
+from rowloom.generators.views import View
+from rowloom.tables.crowds import Floats
+from rowloom.tables.storage import stored
+
+
+@stored("cascade")
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    marginals: tuple[Marginal, ...]
+    views: tuple[View, ...]
+    steps: tuple[Step, ...]
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        sheet = Sheet.blank(self.marginals, self.views, n_rows)
+        for step in self.steps:
+            walk = Walk(step, sheet)
+            for _ in walk.depths():
+                walk.sample(chance(walk.margins()), rng)
+            fill(sheet, step, ~walk.arrived, rng)
+        return sheet.values.T
+
+    def steer(self, regions: Regions, rng: np.random.Generator) -> Proposal:
+        return Steering(self.marginals, self.views, self.steps, regions, rng)
+
+    def complete(self, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
+        return complete(self.marginals, self.views, self.steps, values, missing, n_draws, rng)

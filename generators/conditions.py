@@ -1,0 +1,80 @@
+"""Reads a user's conditions as regions of the generator's columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowloom.errors import InputError
+from rowloom.generators.interface import Regions
+from rowloom.generators.marginal import Marginal, Region
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import Floats
+from rowloom.tables.labels import LabelCodec
+from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.schema import Name
+
+Where = Mapping[Name, Any]
+"""For each column a value, a list of values, or a closed range `(low, high)` in which None is an open end."""
+
+
+def regions(codec: TableCodec, marginals: tuple[Marginal, ...], where: Where) -> Regions:
+    places = {column.name: place for place, column in enumerate(codec.learnt)}
+    found = {}
+    for name, wanted in where.items():
+        if name not in places:
+            cause = "is made anew, not learnt" if name in codec.schema.names else "is not in the table"
+            raise InputError(f"Column {name!r} {cause}, so it takes no condition.")
+        column, marginal = codec.learnt[places[name]], marginals[places[name]]
+        if isinstance(wanted, tuple) and len(wanted) != 2:
+            raise InputError(f"Column {name!r}: a tuple is a range, (low, high). Give several values as a list.")
+        low, high = _labels(column, wanted) if isinstance(column, LabelCodec) else _numbers(column, wanted)
+        region: Region = marginal.within(low, high)
+        if not marginal.counts[region.cell].any():
+            raise InputError(f"Column {name!r}: the model has no value that matches {wanted!r}.")
+        found[places[name]] = region
+    return found
+
+
+def _listed(wanted: Any) -> list[Any]:
+    return list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+
+
+def _labels(codec: LabelCodec, wanted: Any) -> tuple[Floats, Floats]:
+    if isinstance(wanted, tuple):
+        labels = codec.labels.dropna()
+        if isinstance(labels.dtype, pd.CategoricalDtype) and not labels.cat.ordered:
+            labels = labels.astype(labels.cat.categories.dtype)
+        try:
+            if pd.api.types.is_string_dtype(labels.dtype):
+                raise TypeError
+            low, high = (labels if end is None else end for end in wanted)
+            wanted = labels[labels.between(low, high)].tolist()
+        except TypeError:
+            raise InputError(f"Column {codec.name!r} has no range {wanted!r}. Give labels as a list.") from None
+    codes = codec.encode(pd.Series(_listed(wanted), dtype=object))
+    if (codes < 0).any():
+        unknown = _listed(wanted)[int(np.argmin(codes))]
+        raise InputError(f"Column {codec.name!r} has no label {unknown!r}, or too few people hold it to learn it.")
+    return np.unique(codes), np.unique(codes)
+
+
+def _numbers(codec: NumberCodec, wanted: Any) -> tuple[Floats, Floats]:
+    scale = codec.scale
+    if isinstance(wanted, tuple):
+        ends = np.array([scale.parse(codec.name, end) for end in wanted])
+        ends = np.array([np.fmax(ends[0], codec.low), np.fmin(ends[1], codec.high)])
+        low, high = scale.snap(ends)
+        low, high = low + scale.spacing * (low < ends[0]), high - scale.spacing * (high > ends[1])
+        low, high = scale.snap(np.array([low, high]))
+        return (np.array([low]), np.array([high])) if low <= high else (np.empty(0), np.empty(0))
+    values = np.array([scale.parse(codec.name, value) for value in _listed(wanted)], np.float64)
+    is_exact = (scale.snap(values) == values) | np.isin(values, codec.encode(codec.anchors))
+    possible = np.where(np.isnan(values), codec.nullable, is_exact & (values >= codec.low) & (values <= codec.high))
+    if not possible.all():
+        raise InputError(
+            f"Column {codec.name!r} cannot be {_listed(wanted)[int(np.argmin(possible))]!r}: "
+            "that is outside the range, or finer than the precision, that the model learnt."
+        )
+    return np.unique(values), np.unique(values)

@@ -1,0 +1,51 @@
+"""What a generator is given, and what it must give back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from rowloom.generators.marginal import Marginal, Region
+from rowloom.generators.runner import Runner
+from rowloom.tables.crowds import Floats, Ints
+
+Effort = Literal["quick", "normal", "best"]
+Regions = Mapping[int, Region]
+"""Where the values of some columns, given by position, have to lie."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Protected training data: `values` is (n_rows, n_columns), with codes for labels and NaN for a null number."""
+
+    values: Floats
+    people: Ints
+    marginals: tuple[Marginal, ...]
+
+    def held_out(self, rng: np.random.Generator, share: float) -> np.ndarray:
+        """A mask of the rows of a random `share` of people, for early stopping."""
+        order = rng.permutation(self.people.max() + 1)
+        return np.asarray(order[self.people] < share * len(order))
+
+
+class Proposal(Protocol):
+    def __call__(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Rows, and the log of each one's weight: -inf for a row outside the regions."""
+
+
+class Sampler(Protocol):
+    """A fitted generator: a `@stored` frozen dataclass that holds no training row."""
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> Floats: ...
+
+    def steer(self, regions: Regions, rng: np.random.Generator) -> Proposal:
+        """A source of rows that follow, once weighted, the distribution within `regions`."""
+
+    def complete(self, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
+        """(n_draws, n_rows, n_columns): `values` with non-null draws in the `missing` cells."""
+
+
+class Generator(Protocol):
+    def fit(self, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Sampler:
+        """Learn the distribution of `rows`. The result does not depend on how `runner` spreads the work."""

@@ -1,0 +1,166 @@
+"""The model that users hold: any generator, with its codec and its critic."""
+
+import numbers
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+
+import rowloom.generators.registry  # noqa: F401 (a model can be read once its classes are imported)
+from rowloom.errors import InputError
+from rowloom.generators import conditions, imputation
+from rowloom.generators.conditions import Where
+from rowloom.generators.critic import Critic
+from rowloom.generators.drawing import Source
+from rowloom.generators.interface import Sampler
+from rowloom.generators.marginal import Marginal
+from rowloom.generators.runner import one_blas_thread
+from rowloom.tables import storage
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import Ints
+from rowloom.tables.schema import Name, TableSchema
+
+BATCH_ROWS = 2**15
+Shares = Mapping[Name, Mapping[Any, float]]
+
+
+@storage.stored("model")
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A learnt table. It holds no real row, but has passed no privacy gate: guard it like the data."""
+
+    generator: str
+    effort: str
+    codec: TableCodec
+    marginals: tuple[Marginal, ...]
+    sampler: Sampler
+    critic: Critic | None
+
+    def __repr__(self) -> str:
+        return f"<rowloom.Model: {self.generator}, {self.effort} effort, {len(self.schema.columns)} columns>"
+
+    @property
+    def schema(self) -> TableSchema:
+        return self.codec.schema
+
+    @property
+    def protected(self) -> bool:
+        return self.codec.crowd > 1
+
+    @property
+    def parameters(self) -> dict[str, str | float]:
+        pool = round(self.critic.pool, 1) if self.critic else 1.0
+        return {"generator": self.generator, "effort": self.effort, "critic_pool": pool}
+
+    def sample(
+        self,
+        n_rows: int,
+        seed: int | None = None,
+        *,
+        where: Where | None = None,
+        shares: Shares | None = None,
+        threads: int = 1,
+    ) -> pd.DataFrame:
+        """Exactly `n_rows` new rows, with the learnt frame's columns and dtypes. A seed repeats on any `threads`.
+
+        `where` gives columns a value, a list of values or a closed range: `{"plan": "gold", "age": (30, 40)}`.
+        `shares` rebalances one column: `{"fraud": {True: 0.5, False: 0.5}}`.
+        """
+        return pd.concat(self.batches(n_rows, seed, where=where, shares=shares, threads=threads), ignore_index=True)
+
+    def batches(
+        self,
+        n_rows: int,
+        seed: int | None = None,
+        *,
+        where: Where | None = None,
+        shares: Shares | None = None,
+        threads: int = 1,
+    ) -> Iterator[pd.DataFrame]:
+        """The rows of `sample` a batch at a time, in memory that does not grow with `n_rows`."""
+        n_rows, threads, seed = whole_number("n_rows", n_rows), whole_number("threads", threads, least=1), _seed(seed)
+        parts, totals = _parts(n_rows, where or {}, shares or {})
+        with one_blas_thread():
+            sources = [self._source(part, np.random.default_rng([seed, 0, i])) for i, part in enumerate(parts)]
+
+        def batch(first_row: int, counts: Ints) -> pd.DataFrame:
+            rng = np.random.default_rng([seed, 1, first_row])
+            values = np.vstack([source.draw(count, rng) for source, count in zip(sources, counts, strict=True)])
+            return self.codec.decode(rng.permutation(values) if shares else values, seed=seed, first_row=first_row)
+
+        def run() -> Iterator[pd.DataFrame]:
+            starts, left, rng = range(0, max(n_rows, 1), BATCH_ROWS), totals.copy(), np.random.default_rng([seed, 2])
+            with ThreadPoolExecutor(threads) as pool:
+                for group in (starts[i : i + threads] for i in range(0, len(starts), threads)):
+                    counts = []
+                    for start in group:
+                        size = min(BATCH_ROWS, n_rows - start)
+                        counts.append(rng.multivariate_hypergeometric(left, size) if shares else np.array([size]))
+                        left -= counts[-1]
+                    with one_blas_thread():
+                        frames = list(pool.map(batch, group, counts))
+                    yield from frames
+
+        return run()
+
+    @overload
+    def impute(self, frame: pd.DataFrame, seed: int | None = None, *, draws: None = None) -> pd.DataFrame: ...
+    @overload
+    def impute(self, frame: pd.DataFrame, seed: int | None = None, *, draws: int) -> list[pd.DataFrame]: ...
+    def impute(
+        self, frame: pd.DataFrame, seed: int | None = None, *, draws: int | None = None
+    ) -> pd.DataFrame | list[pd.DataFrame]:
+        """A copy of `frame` with its nulls filled and its known cells unchanged.
+
+        Each gap gets the best guess: the median number or the likeliest label. With `draws`, the result is a list of
+        that many frames, each a random draw, for analyses that must carry the uncertainty.
+        """
+        rng = np.random.default_rng(_seed(seed))
+        n_draws = None if draws is None else whole_number("draws", draws, least=1)
+        with one_blas_thread():
+            frames = imputation.impute(self.codec, self.sampler, frame, n_draws, rng)
+        return frames[0] if draws is None else frames
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        storage.write(self, Path(folder))
+
+    def _source(self, where: Where, rng: np.random.Generator) -> Source:
+        regions = conditions.regions(self.codec, self.marginals, where)
+        return Source(self.sampler, self.critic, self.marginals, regions, ", ".join(map(repr, where)), rng)
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    """The model that `Model.save` wrote to `folder`."""
+    model = storage.read(Path(folder))
+    if not isinstance(model, Model):
+        raise InputError(f"{folder} holds no rowloom model.")
+    return model
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _seed(seed: int | None) -> int:
+    return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
+
+
+def _parts(n_rows: int, where: Where, shares: Shares) -> tuple[list[Where], Ints]:
+    """The conditions of each part of a sample, and its number of rows."""
+    if not shares:
+        return [where], np.array([n_rows])
+    name, wanted = next(iter(shares.items()))
+    if len(shares) > 1 or name in where or not isinstance(wanted, Mapping):
+        raise InputError("shares takes one column that has no other condition, as {column: {label: share}}.")
+    weights = np.array(list(wanted.values()), np.float64)
+    if not ((weights >= 0).all() and np.isclose(weights.sum(), 1, atol=0.011)):
+        raise InputError(f"The shares of column {name!r} must be at least 0 and add up to 1.")
+    totals = np.diff(np.rint(np.append(0, np.cumsum(weights)) / weights.sum() * n_rows)).astype(np.int64)
+    return [{**where, name: label} for label in wanted], totals

@@ -1,0 +1,112 @@
+"""From a typed table to a model: the codec, a generator, then the critic."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from rowloom.errors import InputError
+from rowloom.generators.critic import fit_critic
+from rowloom.generators.interface import Effort, Generator, Rows
+from rowloom.generators.marginal import Marginal
+from rowloom.generators.model import Model, whole_number
+from rowloom.generators.registry import EFFORTS, GENERATORS
+from rowloom.generators.runner import Runner, one_blas_thread
+from rowloom.tables.codec import ColumnCodec, TableCodec
+from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.inference import infer_schema
+from rowloom.tables.labels import LabelCodec
+from rowloom.tables.people import person_ids
+from rowloom.tables.schema import TableSchema
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+MAX_ROWS = {"quick": 30_000, "normal": 150_000, "best": 1_000_000}
+"""The generators learn from a random sample of this many rows. Labels, bounds and cells come from all rows."""
+
+
+def fit(
+    frame: pd.DataFrame,
+    generator: str = "cascade",
+    *,
+    seed: int = 0,
+    effort: str = "normal",
+    threads: int = 1,
+    client: "Client | None" = None,
+    protect: bool = True,
+    critic: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Model:
+    """Learn `frame`, which is left unchanged. The same seed gives the same model on any `threads` or Dask `client`.
+
+    There is no privacy gate here. `protect=False` keeps extremes and rare labels, `critic=False` leaves the
+    generator's own rows unfiltered, and `settings` are the generator's own, such as `{"form": "paper"}`.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"fit takes a pandas DataFrame, not {type(frame).__name__}.")
+    if frame.empty:
+        raise InputError(f"The table has {len(frame)} rows and {frame.shape[1]} columns, so there is nothing to learn.")
+    if not frame.columns.is_unique or not all(isinstance(name, str | int) for name in frame.columns.tolist()):
+        raise InputError("Each column needs a name of its own, which is text or a whole number.")
+    runner = Runner(whole_number("threads", threads, least=1), client)
+    options: dict[str, Any] = {"protect": protect, "critic": critic, "settings": settings}
+    return train(frame, infer_schema(frame), generator=generator, effort=effort, seed=seed, runner=runner, **options)
+
+
+def train(
+    frame: pd.DataFrame,
+    schema: TableSchema,
+    *,
+    generator: str,
+    effort: str = "normal",
+    seed: int = 0,
+    runner: Runner | None = None,
+    secret: bytes = b"",
+    protect: bool = True,
+    critic: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Model:
+    """As `fit`, for a known schema. `secret` keys the thresholds for rare labels."""
+    method, runner = _generator(generator, settings or {}), runner or Runner()
+    if effort not in EFFORTS:
+        raise InputError(f"Unknown effort {effort!r}. Choose one of: {', '.join(EFFORTS)}.")
+    rng, people = np.random.default_rng(whole_number("seed", seed)), person_ids(frame, schema)
+    codec = TableCodec.fit(frame, schema, people, protect=protect, secret=secret)
+    values = codec.protect(codec.encode_features(frame), rng)
+    marginals = tuple(_marginal(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
+    chosen = _choose(marginals, values, MAX_ROWS[effort], rng)
+    rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals)
+    work: dict[str, Any] = {"effort": cast(Effort, effort), "seed": int(rng.integers(2**63)), "runner": runner}
+    with one_blas_thread():
+        sampler = method.fit(rows, **work)
+        judge = fit_critic(sampler, rows, **work) if critic else None
+    return Model(generator, effort, codec, marginals, sampler, judge)
+
+
+def _generator(name: str, settings: Mapping[str, Any]) -> Generator:
+    if name not in GENERATORS:
+        raise InputError(f"Unknown generator {name!r}. Choose one of: {', '.join(GENERATORS)}.")
+    method: Any = GENERATORS[name]
+    try:
+        return cast(Generator, dataclasses.replace(method, **settings) if settings else method)
+    except TypeError:
+        raise InputError(f"Generator {name!r} does not take the settings {list(settings)}.") from None
+
+
+def _marginal(codec: ColumnCodec, values: Floats, people: Ints, crowd: int) -> Marginal:
+    if isinstance(codec, LabelCodec):
+        return Marginal.of_labels(values, codec.labels.isna().to_numpy())
+    scale = codec.scale
+    return Marginal.of_numbers(values, people, spacing=scale.spacing, phase=scale.phase / scale.per_unit, crowd=crowd)
+
+
+def _choose(marginals: tuple[Marginal, ...], values: Floats, most: int, rng: np.random.Generator) -> Ints:
+    """Shuffled rows: a random `most`, and one more for each label that those miss, so that none is lost."""
+    order = rng.permutation(len(values))
+    if len(order) <= most:
+        return order
+    firsts = [np.unique(x[order], return_index=True)[1] for m, x in zip(marginals, values.T, strict=True) if m.is_label]
+    return np.asarray(order[np.unique(np.concatenate([np.arange(most), *firsts]))])
