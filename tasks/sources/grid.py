@@ -19,12 +19,14 @@ _HEAD = 200
 """The header is looked for among this many rows."""
 _BATCH_CELLS = 200_000
 _VALUE = re.compile(r"[-+($€£]*\d[-+\d.,:/ TZeE]*[%)€]?|\S+@\S+\.\S+")
+_CODE = re.compile(r"\d{3}")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe:?|gesamt:?")
 
 
 def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -> RawTable:
     """Cells are trimmed, an empty cell is null, and empty rows and empty unnamed columns are dropped."""
-    numbered = ((number, row) for number, row in enumerate(rows, 1) if "".join(row).strip())
+    # A row of dashes is a rule under the header, or units that nobody filled in.
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if "".join(row).replace("-", "").strip())
     head = [(number, [cell.strip() for cell in row]) for number, row in islice(numbered, _HEAD)]
     if not head:
         raise InputError(f"{place} is empty.")
@@ -33,7 +35,9 @@ def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -
     header_number, header = head[top]
     if _looks_like_data(header, [row for _, row in head[top + 1 :]]):
         raise InputError(f"{place}: row {header_number} holds data, not column names. Add a header above it.")
-    names = [unicodedata.normalize("NFC", name) or f"column_{position}" for position, name in enumerate(header, 1)]
+    if len(head) > top + 1 and _holds_units(head[top + 1][1], [row for _, row in head[top + 2 :]]):
+        raise InputError(f"{place}: row {head[top + 1][0]} holds units or more column names, not data. Remove it.")
+    names = [_composed(name) or f"column_{position}" for position, name in enumerate(header, 1)]
     check_names(place, names)
     body = _even(place, _without_footer(chain(head[top:], numbered)), header)
     next(body)
@@ -80,6 +84,8 @@ def _votes(row: Row, below: Sequence[Row]) -> Iterator[tuple[bool, bool]]:
         if cells and not re.match(NULL_WORDS, cell):
             if sum(bool(_VALUE.fullmatch(other)) for other in cells) > len(cells) / 2:
                 yield True, not _VALUE.fullmatch(cell)
+            elif sum(bool(_CODE.search(other)) for other in cells) > len(cells) / 2:
+                yield False, not _CODE.search(cell)
             elif cell in cells or 4 * len(set(cells)) < len(cells):
                 yield False, cell not in cells
 
@@ -88,6 +94,13 @@ def _names_values(row: Row, below: Sequence[Row]) -> bool:
     votes = list(_votes(row, below))
     is_distinct = len(set(filter(None, row))) == _filled(row)
     return is_distinct and any(is_value for is_value, _ in votes) and all(stands_out for _, stands_out in votes)
+
+
+def _holds_units(row: Row, below: Sequence[Row]) -> bool:
+    is_alone = not any(cell and cell == same for other in below for cell, same in zip(row, other, strict=False))
+    votes = list(_votes(row, below))
+    is_wordy = not any(cell[:1].isdecimal() for cell in row)
+    return len(below) >= 10 and is_wordy and (True, True) in votes and all(stands for _, stands in votes) and is_alone
 
 
 def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
@@ -131,11 +144,15 @@ def _even(place: object, rows: Iterable[tuple[int, Row]], header: Row) -> Iterat
 
 def _cleaned(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
-    # macOS writes accents as separate characters, which would split one label in two.
     accented = pc.invert(pc.string_is_ascii(cells))
-    composed = [unicodedata.normalize("NFC", cell) for cell in cells.filter(accented).to_pylist()]
+    composed = [_composed(cell) for cell in cells.filter(accented).to_pylist()]
     cells = pc.replace_with_mask(cells, accented, pa.array(composed, pa.large_string()))
     return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _composed(text: str) -> str:
+    """The separate accents that macOS writes, or a pasted no-break space, would split one label in two."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def _without_total(rows: pa.Table) -> pa.Table:

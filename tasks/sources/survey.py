@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowloom.tables.cells import as_arrow, row_hashes
+from rowloom.tables.cells import as_arrow, as_text, row_hashes
 from rowloom.tables.identifiers import headings
 from rowloom.tables.identifiers.detection import Profile, holds_names
 from rowloom.tables.schema import Kind, TableSchema
@@ -19,6 +19,10 @@ from rowloom.tasks.sources.frames import to_frame
 from rowloom.tasks.sources.tables import SourceTable
 
 _OWN_TABLE = re.compile(r"(^|_)(parent|manager|supervisor|boss|referrer|(reports|referred|reply)_(to|by))(_|id$|$)")
+_PERSONAL = (
+    *(headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.ACCOUNT, headings.LOGIN),
+    *(headings.GIVEN_NAME, headings.FAMILY_NAME, headings.FULL_NAME),
+)
 _SHORT_LIST, _LONG_LIST = 500, 10_000
 
 
@@ -53,14 +57,12 @@ def links(tables: Mapping[str, SourceTable]) -> list[Link]:
 
 def looks_like_reference(frame: pd.DataFrame, schema: TableSchema) -> bool:
     """Whether the table lists things by name, such as countries or genres, and says nothing about people."""
-    personal = (headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.ACCOUNT, headings.LOGIN)
-    personal += (headings.GIVEN_NAME, headings.FAMILY_NAME, headings.FULL_NAME)
     subject = _singular(schema.name)
     if len(frame) > _LONG_LIST or headings.PERSON.search(subject):
         return False
     columns = {Profile(column.name, as_arrow(frame[column.name]), 0): column.kind for column in schema.columns}
     for column, kind in columns.items():
-        if kind in (Kind.EMAIL, Kind.PHONE, Kind.ADDRESS, Kind.IP) or column.is_named(*personal):
+        if kind in (Kind.EMAIL, Kind.PHONE, Kind.ADDRESS, Kind.IP) or column.is_named(*_PERSONAL):
             return False
     names = [column for column in columns if column.is_text and column.n_distinct >= 0.75 * len(frame)]
     if any(map(holds_names, names)):
@@ -112,11 +114,12 @@ def _refers(column: Profile, key: Profile, parent: str, is_own_table: bool) -> b
 
 def _share_within(column: Profile, key: Profile) -> float:
     """The share of the column's values that the key has, going by up to 10,000 rows."""
-    values, keys = (profile.cells if profile.is_text else profile.integers for profile in (column, key))
-    values = values.drop_null()
-    values = values[:: max(len(values) // 10_000, 1)].cast(pa.large_string())
-    known = pc.unique(keys.cast(pa.large_string()).filter(pc.is_in(keys.cast(pa.large_string()), values)))
-    return float(pc.mean(pc.is_in(values, known)).as_py())
+    values = column.cells.drop_null()
+    values, keys = values[:: max(len(values) // 10_000, 1)], key.cells
+    if values.type != keys.type:
+        values, keys = as_text(values), as_text(keys)
+    # The key may be huge and the sample is not, so the sample is what gets hashed.
+    return float(pc.mean(pc.is_in(values, keys.filter(pc.is_in(keys, values)))).as_py())
 
 
 def _singular(name: str) -> str:

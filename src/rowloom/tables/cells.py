@@ -48,6 +48,12 @@ def as_integers(cells: pa.Array) -> pa.Array | None:
     return None
 
 
+def as_text(cells: pa.Array) -> pa.Array:
+    """Identifiers as text, with whole numbers spelt alike whatever their type."""
+    integers = as_integers(cells)
+    return (cells if integers is None else integers).cast(pa.large_string())
+
+
 def row_hashes(columns: Iterable[pd.Series], n_rows: int) -> Hashes:
     """A hash of each row's cells, the same at any integer width, time unit or text type."""
     hashes = np.zeros(n_rows, np.uint64)

@@ -50,6 +50,7 @@ SAVED = {
     "utf-16 with tabs": saved(delimiter="\t").encode("utf-16"),
     "old mac": saved(lineterminator="\r"),
     "separate accents": unicodedata.normalize("NFD", saved()),
+    "no-break spaces": saved().replace(" ", "\xa0"),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
     "bars": saved(delimiter="|"),
     "spaces": saved(delimiter="|").replace("|", " | "),
@@ -61,6 +62,7 @@ SAVED = {
     "padded title": "Sales by town,,,,\nExported:,today,,,\n,,,,\n" + saved(),
     "group names": "where,where,when,money,money\n" + saved(),
     "empty rows": saved().replace("\n5,", "\n\n,,,,\n  \n5,") + "\n\n",
+    "rule": saved().replace("\n1,", "\n--,----,---,----,--\n1,"),
     "trailing separator": saved().replace("\n", ",\n"),
     "total": saved() + "Total,,,86366.25,\n",
     "notes": saved() + "\nSource: made up\n",
@@ -112,7 +114,14 @@ def test_values_are_typed_and_spelt_again_as_they_were(load, copy_of, cells, val
 
 @pytest.mark.parametrize(
     "cells",
-    [["12345678901234567890", "1"], ["1.2.10", "1.3.11"], ["1", "2", "3+"], ["36 months", "60 months"], ["2024-02-30"]],
+    [
+        ["12345678901234567890", "1"],
+        ["1.2.10", "1.3.11"],
+        ["1", "2", "3+"],
+        ["36 months", "60 months"],
+        ["2024-02-30"],
+        ["10.100.200.150"],
+    ],
 )
 def test_lookalikes_stay_text(load, cells):
     assert load(one_column(cells))["x"].to_pylist() == cells
@@ -175,6 +184,8 @@ BAD = {
     "ends inside quotes": saved() + '31,"marker',
     "columns 1 and 3 are both named 'a'": "a,b,a\n1,marker,3\n",
     "row 1 holds data": saved().replace(",".join(HEADER), "0,marker,2024-01-01,5.5,True"),
+    "row 1 holds data, not": "marker,AB-1234\nQuell,CD-5678\n",
+    "row 2 holds units": "n,kg\n,marker\n" + "1,2\n" * 10,
     "'paid': 1 of 30 cells, the first in data row 4": saved().replace(",1.0,", ",marker 1,"),
     "'day': 1 of 30 cells": saved().replace("2024-01-09", "marker"),
     "more than 5,000 columns": ",".join(f"c{i}" for i in range(MAX_COLUMNS + 1)),

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowloom.errors import InputError
-from rowloom.tables.cells import as_arrow, as_integers, mix
+from rowloom.tables.cells import as_arrow, as_integers, as_text, mix
 from rowloom.tables.identifiers.masks import Mask
 from rowloom.tables.identifiers.phrases import Phrase
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
@@ -114,9 +114,7 @@ class Replacement:
     def may_equal(self, values: pd.Series) -> NDArray[np.bool_]:
         """Which of `values`, none of them null, `make` could give by chance. Any other that appears has leaked."""
         if isinstance(self.maker, Mask | Phrase):
-            cells = as_arrow(values)
-            integers = as_integers(cells)
-            return self.maker.may_make((cells if integers is None else integers).cast(pa.large_string()))
+            return self.maker.may_make(as_text(as_arrow(values)))
         return np.full(len(values), isinstance(self.maker, Counter | Blank))
 
     def _typed(self, values: pa.Array) -> pd.Series:

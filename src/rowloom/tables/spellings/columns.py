@@ -17,7 +17,10 @@ Spelling = BooleanSpelling | NumberSpelling | DateSpelling
 TEXT = "text"
 """The `format` that keeps a column as it is written."""
 
-NULL_WORDS = r"(?i)^(|n/?a|n\.a\.|nan|nat|null|none|nil|\\n|[-.?]|--|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
+NULL_WORDS = (
+    r"(?i)^(|n/?a|n\.a\.|nan|nat|null|none|nil|\\n|[-.?]|--|0000-00-00( 00:00:00)?|"
+    r"#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
+)
 """What stands for a missing number, date or boolean. Among labels these are labels."""
 
 _MANY = 20

@@ -107,16 +107,16 @@ def is_pattern(pattern: str) -> bool:
 
 def _clock(texts: pa.Array) -> tuple[str, str]:
     """The pattern that holds the finest time among `texts`, and the zone to write them in."""
-    parts = pc.extract_regex(texts, _PARTS).drop_null()
+    parts = pc.extract_regex(texts[:: max(len(texts) // 10_000, 1)], _PARTS).drop_null()
 
     def seen(name: str) -> list[str]:
-        return [text for text in pc.unique(parts.field(name)[:10_000]).to_pylist() if text]
+        return [text for text in pc.unique(parts.field(name)).to_pylist() if text]
 
-    def has(name: str) -> bool:
-        return bool(pc.any(pc.not_equal(parts.field(name), "")).as_py())
+    def has(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
-    clock = next(iter(seen("gap")), "") + ("%I:%M" if has("half") else "%H:%M")
-    clock += ":%S" * has("second") + ".%f" * has("fraction") + " %p" * has("half")
+    clock = next(iter(seen("gap")), "") + ("%I:%M" if seen("half") else "%H:%M")
+    clock += ":%S" * has(r":\d\d:") + ".%f" * has(r":\d\d[.,]") + " %p" * bool(seen("half"))
     zones = seen("zone")
     return clock, "+00:00" if len(zones) > 1 else "".join(zones)
 

@@ -72,7 +72,7 @@ class NumberSpelling:
         whole, mark, gap = r"\d+", re.escape(self.decimal), f"[{self.thousands}]"
         if self.thousands:  # The middle groups may have two digits, as in India.
             whole += rf"|[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?({gap}\d\d)+{gap}\d{{3}}"
-        form = rf"^[-+]?((({whole})({mark}\d+)?|{mark}\d+)([eE][-+]?\d{{1,3}})?|(?i:inf|infinity))$"
+        form = rf"^[-+]?((({whole})({mark}\d*)?|{mark}\d+)([eE][-+]?\d{{1,3}})?|(?i:inf|infinity))$"
         texts = pc.utf8_ltrim(pc.if_else(pc.match_substring_regex(texts, form), texts, None), "+")
         if self.thousands:
             texts = pc.replace_substring(texts, self.thousands, "")
@@ -80,8 +80,10 @@ class NumberSpelling:
 
 
 def candidates(texts: pa.Array, declared: str | None = None) -> list[NumberSpelling]:
-    """The spellings that the distinct `texts` may have; none for codes such as 0042 and +4930123456."""
+    """The spellings that the distinct `texts` may have; none for codes such as 0042, +4930123456 and 10.100.200.150."""
     if not declared and pc.any(pc.match_substring_regex(texts, r"^(0\d|\+\d{7})")).as_py():
+        return []
+    if not declared and pc.all(pc.match_substring_regex(texts[:1000], r"^([12]?\d?\d\.){3}[12]?\d?\d$")).as_py():
         return []
     matches = [_AFFIXES.fullmatch(text) for text in _plain(texts[:100]).to_pylist()]
     affixes = [(match["prefix"] or "", match["suffix"] or "") for match in matches if match]
