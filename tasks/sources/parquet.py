@@ -46,7 +46,8 @@ def _parts(folder: Path) -> list[Path]:
 def _load(path: Path) -> RawTable:
     if not path.is_dir():
         return RawTable(_read_file(path))
-    parts, partitions = [], set()
+    parts: list[pa.Table] = []
+    partitions = set()
     for file in _parts(path):
         part = _read_file(file)
         for column, _, value in (

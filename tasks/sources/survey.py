@@ -67,11 +67,12 @@ def looks_like_reference(frame: pd.DataFrame, schema: TableSchema) -> bool:
     names = [column for column in columns if column.is_text and column.n_distinct >= 0.75 * len(frame)]
     if any(map(holds_names, names)):
         return False
-    is_of_things = bool(headings.THING.search(subject)) or any(column.is_named(headings.THING) for column in names)
-    if len(frame) < _SHORT_LIST:
-        return bool(names) and (is_of_things or len(columns) <= 3)
-    has_name = any(column.is_named(headings.ANY_NAME) for column in names)
-    return has_name and bool(headings.THING.search(subject)) and Kind.DATE not in columns.values()
+    is_of_things, kinds = bool(headings.THING.search(subject)), set(columns.values())
+    if len(frame) >= _SHORT_LIST:
+        return is_of_things and Kind.DATE not in kinds and any(column.is_named(headings.ANY_NAME) for column in names)
+    # A wrong yes suggests copying people's rows, so a table whose name says nothing must be a bare list.
+    is_bare_list = len(columns) <= 3 and not kinds & {Kind.NAME, Kind.NUMBER, Kind.DATE}
+    return bool(names) and (is_of_things or is_bare_list)
 
 
 def fingerprint(rows: pa.Table) -> str:

@@ -42,6 +42,8 @@ def test_unrelated_tables_are_not_linked():
         ("countries", {"code": CODES, "area": IDS, "coast": IDS, "rank": IDS}, True),
         ("t", {"id": IDS, "title": CODES}, True),
         ("flowers", {"length": IDS / 7, "species": ["a", "b"] * 20}, False),
+        ("t", {"name": CODES, "plan": ["a", "b"] * 20}, False),
+        ("t", {"postcode": CODES, "income": IDS * 7}, False),
         ("customers", {"id": IDS, "name": CODES}, False),
         ("shops", {"code": CODES, "mail": [f"{code}@example.org" for code in CODES]}, False),
         ("t", {"id": [1, 2, 3], "name": ["Anna Quell", "Peter Quell", "Maria Quell"]}, False),
