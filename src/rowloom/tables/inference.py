@@ -10,7 +10,9 @@ from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow, as_integers
 from rowloom.tables.identifiers import detection
 from rowloom.tables.identifiers.detection import Profile
-from rowloom.tables.schema import Column, Kind, Name, TableSchema
+from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
+from rowloom.tables.spellings.dates import DateSpelling
+from rowloom.tables.spellings.text_column import TextColumn
 
 
 def infer_schema(
@@ -21,12 +23,18 @@ def infer_schema(
     person: Sequence[Name] | None = None,
     kinds: Mapping[Name, Kind] = MappingProxyType({}),
     sensitive: Iterable[Name] = (),
+    read_text: bool = True,
 ) -> TableSchema:
-    """Describe `frame`. None infers the key or the person, and an empty sequence says that there is none."""
+    """Describe `frame`. None infers the key or the person, and an empty sequence says that there is none.
+
+    With `read_text`, text that spells dates or measures is learnt as such. A source has settled that already.
+    """
     sensitive = set(sensitive)
     _check_names(frame, name, [*(key or ()), *(person or ()), *kinds, *sensitive])
     profiles = {column: Profile(column, as_arrow(frame[column]), i) for i, column in enumerate(frame.columns)}
-    found = {column: _kind(profile, frame[column], kinds.get(column)) for column, profile in profiles.items()}
+    found = {
+        column: _kind(profile, frame[column], kinds.get(column), read_text) for column, profile in profiles.items()
+    }
 
     for column in person or ():
         # A date of birth or a town may help to name a person and still be worth learning. Alone, it is an id.
@@ -70,9 +78,11 @@ def _as_key(profile: Profile, table: str) -> Kind:
     return Kind.KEY
 
 
-def _kind(profile: Profile, series: pd.Series, declared: Kind | None) -> Kind:
+def _kind(profile: Profile, series: pd.Series, declared: Kind | None, read_text: bool) -> Kind:
     is_category = isinstance(series.dtype, pd.CategoricalDtype)
     natural = Kind.LABEL if is_category else _kind_of_type(profile)
+    if read_text and natural == Kind.LABEL and (spelt := _kind_of_spelling(profile, series)):
+        natural, declared = spelt, declared or spelt
     if declared is None:
         return (profile.can_identify and detection.identifier_kind(profile, is_category)) or natural
     if declared.is_learnt:
@@ -86,6 +96,13 @@ def _kind(profile: Profile, series: pd.Series, declared: Kind | None) -> Kind:
             + (" Give its format too, such as '%Y%m%d'." if declared == Kind.DATE else "")
         )
     return declared
+
+
+def _kind_of_spelling(profile: Profile, series: pd.Series) -> Kind | None:
+    text = profile.is_text and profile.share(r".*\d.*") > 0.5 and TextColumn.find(series)
+    if not text or text.parse(series).count() < CROWD:
+        return None
+    return Kind.DATE if isinstance(text.spelling, DateSpelling) else Kind.NUMBER
 
 
 def _kind_of_type(profile: Profile) -> Kind:

@@ -12,6 +12,7 @@ from rowloom.tables import dtypes
 from rowloom.tables.crowds import Floats, Ints, headcount, holders
 from rowloom.tables.scales import Scale
 from rowloom.tables.schema import Name
+from rowloom.tables.spellings.text_column import TextColumn
 from rowloom.tables.storage import stored
 
 
@@ -21,7 +22,7 @@ class NumberCodec:
     """`low` and `high` bound the encoded values.
 
     `anchors` are common values that the scale alone would not give back exactly, such as the last microsecond of
-    9999, infinity, or a third among whole numbers.
+    9999, infinity, or a third among whole numbers. `text` is set where the column holds its values as text.
     """
 
     name: Name
@@ -31,10 +32,13 @@ class NumberCodec:
     nullable: bool
     anchors: pd.Series
     treatment: str
+    text: TextColumn | None
 
     @classmethod
     def fit(cls, name: Name, series: pd.Series, people: Ints, *, crowd: int) -> Self:
         """At least `crowd` people must have a value."""
+        if text := TextColumn.find(series):
+            series = text.parse(series)
         scale = Scale.fit(name, series, people, crowd)
         x = scale.encode(name, series)
         known = np.flatnonzero(~np.isnan(x))
@@ -59,14 +63,14 @@ class NumberCodec:
             "Rare nulls were filled in.": not nullable and len(known) < len(x),
         }
         treatment = " ".join(note for note, applies in notes.items() if applies)
-        return cls(name, scale, float(low), float(high), nullable, dtypes.restore(anchors, "arrow"), treatment)
+        return cls(name, scale, float(low), float(high), nullable, dtypes.restore(anchors, "arrow"), treatment, text)
 
     @property
     def n_labels(self) -> int:
         return 0
 
     def encode(self, series: pd.Series) -> Floats:
-        return self.scale.encode(self.name, series)
+        return self.scale.encode(self.name, self.text.parse(series) if self.text else series)
 
     def protect(self, values: Floats, rng: np.random.Generator) -> Floats:
         values, null = np.clip(values, self.low, self.high), np.isnan(values)
@@ -76,6 +80,10 @@ class NumberCodec:
         return values
 
     def decode(self, values: Floats) -> pd.Series:
+        typed = self._typed(values)
+        return self.text.write(typed) if self.text else typed
+
+    def _typed(self, values: Floats) -> pd.Series:
         if self.anchors.empty:
             return dtypes.restore(self.scale.decode(values), self.scale.backing)
         anchor = pd.Index(self.encode(self.anchors)).get_indexer(values)

@@ -106,7 +106,7 @@ def _grid(codes: pa.Array, length: int) -> NDArray[np.uint8]:
 def _alphabets(grid: NDArray[np.uint8], *, keep_letters: bool) -> tuple[str, ...]:
     """What may stand at each position, going by the codes that have the commonest punctuation."""
     if not len(grid):
-        return (string.digits,) * grid.shape[1]
+        return (string.digits,) * int(grid.shape[1])
     grid = grid[:: max(len(grid) // 5000, 1)]
     punctuation = np.where(np.isin(grid, list(_ALPHABETS[-1].encode())), 0, grid)
     _, form, counts = np.unique(punctuation, axis=0, return_inverse=True, return_counts=True)

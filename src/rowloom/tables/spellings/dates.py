@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowloom.tables.storage import stored
+
 _DAYS = {
     r"\d{4}(?P<s>[-/.])\d\d?(?P=s)\d\d?": ("%Y{s}%m{s}%d",),
     r"\d\d?(?P<s>[-/.])\d\d?(?P=s)\d{4}": ("%d{s}%m{s}%Y", "%m{s}%d{s}%Y"),
@@ -27,6 +29,7 @@ _CLOCK = (
 _PARTS = rf"^(?:(?P<day>[^:]*?[^:, T])(?P<gap>T|,? |$))?(?:{_CLOCK})?$"
 
 
+@stored("date-spelling")
 @dataclass(frozen=True)
 class DateSpelling:
     """strftime patterns for the `day` and the `clock` after it, either of which may be empty.

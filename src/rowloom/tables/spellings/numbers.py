@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowloom.tables.storage import stored
+
 FORMATS = {
     "1,234.5": (".", ","),
     "1.234,5": (",", "."),
@@ -22,6 +24,7 @@ _AFFIXES = re.compile(
 )
 
 
+@stored("number-spelling")
 @dataclass(frozen=True)
 class NumberSpelling:
     """`places` is the number of decimals where every value has as many."""
