@@ -1,11 +1,12 @@
 """A run in the caller's process, with the services that it needs started side by side."""
 
-import gc
 import os
 
 from rowloom.flows.opening import Summary, changed_tables, summarize
 from rowloom.tasks import prefect_server
+from rowloom.tasks.loading import lasting_objects
 from rowloom.tasks.run import Run
+from rowloom.tasks.services import start_services
 
 
 def run_now(run: Run) -> Summary:
@@ -13,28 +14,16 @@ def run_now(run: Run) -> Summary:
     if os.environ.get("PREFECT_API_URL"):
         prefect_server.check_named(run.pipeline.home)
     elif changed_tables(run):
-        run.progress("Starting Prefect, Dask and MLflow", 0, 0)
         wait_for_server = run.services.enter_context(prefect_server.embedded(run.pipeline.home))
-        _load_libraries(run)
+        with lasting_objects():
+            start_services(run)
+            run.progress("Starting Prefect", 0, 0)
+            import great_expectations  # noqa: F401 (loaded while the server starts)
+
+            import rowloom.flows.synthesis  # noqa: F401 (the same)
         wait_for_server()
     else:
         return summarize(run, [])
     from rowloom.flows.synthesis import synthesize_open
 
     return synthesize_open(run)
-
-
-def _load_libraries(run: Run) -> None:
-    """The server and the workers start in other processes meanwhile."""
-    # Imports make millions of objects that stay alive, and searching those for garbage is a third of their time.
-    gc.disable()
-    try:
-        _ = run.client
-        import great_expectations  # noqa: F401 (loaded now, used later)
-
-        import rowloom.flows.synthesis  # noqa: F401 (the same)
-
-        _ = run.tracker
-    finally:
-        gc.freeze()
-        gc.enable()

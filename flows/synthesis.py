@@ -8,7 +8,9 @@ from rowloom import config as configuration
 from rowloom.errors import InputError
 from rowloom.flows.opening import Summary, changed_tables, summarize
 from rowloom.tasks import modelling, public, publishing
+from rowloom.tasks.planning import Table
 from rowloom.tasks.run import Run, open_run
+from rowloom.tasks.services import start_services
 from rowloom.tasks.step import without_cells
 
 rowloom_flow = flow(name="rowloom", persist_result=False, log_prints=False, retries=0)
@@ -38,24 +40,33 @@ def synthesize_open(run: Run) -> Summary:
 def _steps(run: Run) -> Summary:
     run.is_in_flow = True
     tables = changed_tables(run)
+    summary = summarize(run, _publish(run, tables) if tables else [])
+    get_run_logger().info(summary.text)
+    return summary
+
+
+def _publish(run: Run, tables: list[Table]) -> list[str]:
+    start_services(run)
     for table in tables:
-        if not table.candidates:
+        if table.candidates:
+            _learn(run, table)
+        else:
             public.copy(run, table)
-            continue
-        modelling.split(run, table)
-        for generator in table.candidates:
-            modelling.train(run, table, generator)
-        modelling.choose(run, table)
-        modelling.sample(run, table)
-        modelling.validate_output(run, table)
-        verdict = modelling.gate(run, table)
-        modelling.measure_fidelity(run, table)
-        publishing.track(run, table)
-        if not verdict.passed:
-            publishing.refuse(run, table)
     for table in tables:
         if table.candidates:
             publishing.register(run, table)
-    summary = summarize(run, publishing.publish(run) if tables else [])
-    get_run_logger().info(summary.text)
-    return summary
+    return publishing.publish(run)
+
+
+def _learn(run: Run, table: Table) -> None:
+    modelling.split(run, table)
+    for generator in table.candidates:
+        modelling.train(run, table, generator)
+    modelling.choose(run, table)
+    modelling.sample(run, table)
+    modelling.validate_output(run, table)
+    verdict = modelling.gate(run, table)
+    modelling.measure_fidelity(run, table)
+    publishing.track(run, table)
+    if not verdict.passed:
+        publishing.refuse(run, table)

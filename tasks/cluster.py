@@ -14,7 +14,14 @@ from rowloom.errors import InputError
 PATIENCE = 10
 """Seconds to wait for a named scheduler, and again for its first worker."""
 
-_QUIET = {"distributed.admin.log-length": 0, "distributed.worker.profile.enabled": False}
+_PRELOAD = """
+import signal
+from rowloom.tasks.loading import lasting_objects
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the run stops its workers itself.
+with lasting_objects():
+    import rowloom.generators.training, xgboost
+"""
 
 
 @contextmanager
@@ -22,7 +29,7 @@ def local(scratch: Path) -> Iterator[Client]:
     """A worker for each core, on loopback. They start in the background."""
     n_workers, threads = nprocesses_nthreads()
     with (
-        dask.config.set(_QUIET | {"temporary-directory": str(scratch)}),
+        dask.config.set({"temporary-directory": str(scratch), "distributed.worker.profile.enabled": False}),
         LocalCluster(
             n_workers=0,
             threads_per_worker=threads,
@@ -33,9 +40,10 @@ def local(scratch: Path) -> Iterator[Client]:
             security=True,
             # An even share of the memory would kill the worker that has the largest fit.
             memory_limit=0,
-            # A failed task is logged with its arguments.
+            # A task's error or warning may quote its data.
             silence_logs=100,
-            preload=["rowloom.generators.training"],
+            env={"PYTHONWARNINGS": "ignore"},
+            preload=[_PRELOAD],
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -4,6 +4,7 @@ import functools
 import os
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,9 +51,11 @@ def step(doing: str) -> Callable[[Callable[Concatenate[Run, P], R]], Callable[Co
 
 @contextmanager
 def without_cells(doing: str) -> Iterator[None]:
-    """Parsers and drivers quote values, so of a foreign error only the type and the place in the code get out."""
+    """Libraries quote values. No warning gets out, and of a foreign error only its type and its place in the code."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda *_, **__: None
+            yield
     except RowloomError as error:
         raise error from None
     except Exception as error:  # noqa: BLE001 (any of them may quote a cell)

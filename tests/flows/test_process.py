@@ -14,7 +14,7 @@ ROWLOOM = Path(sys.executable).with_name("rowloom")
 def test_the_demo_publishes_with_clean_output(tmp_path):
     for name in ("user", "tmp"):
         (tmp_path / name).mkdir()
-    ours = ("PREFECT_", "MLFLOW_", "PYTHONWARNINGS")
+    ours = ("PREFECT_", "MLFLOW_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     environment |= {"HOME": str(tmp_path / "user"), "TMPDIR": str(tmp_path / "tmp")}
     result = subprocess.run(

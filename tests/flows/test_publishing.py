@@ -58,7 +58,7 @@ def test_a_run_publishes_and_its_champion_samples(project, monkeypatch):
     run, tasks = last_flow_run()
     assert run.state.is_completed() and run.parameters == {"pipeline": "shop"}
     steps = ["split members", "train members cascade", "train members forest", "choose members", "sample members"]
-    assert tasks[:8] == ["ingest", "validate_source", "plan", *steps]
+    assert tasks[:9] == ["ingest", "validate_source", "plan", "start_services", *steps]
     assert tasks.count("gate members") == 1
 
     tracked = mlflow.MlflowClient(project.mlflow_uri).get_run(entry["mlflow_run"]).data

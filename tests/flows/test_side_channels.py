@@ -45,7 +45,9 @@ def markers_in(blobs, secret):
     return {marker for blob in blobs for marker in markers if marker in blob}
 
 
-def test_no_marker_leaves_a_passing_a_refused_or_a_crashing_night(project, copier, prefect_home, monkeypatch, caplog):
+def test_no_marker_leaves_a_passing_a_refused_or_a_crashing_night(
+    project, copier, prefect_home, monkeypatch, caplog, recwarn
+):
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -75,6 +77,7 @@ def test_no_marker_leaves_a_passing_a_refused_or_a_crashing_night(project, copie
 
     assert len(markers_in(contents(source), project.secret)) >= len(TEXTS) + 1
     said = [text.encode() for night in nights for text in (night.out, night.err, caplog.text)]
+    said += [str(warning.message).encode() for warning in recwarn]
     assert not markers_in(said, project.secret)
     written = [path for folder in (project.folder, prefect_home) for path in folder.rglob("*") if path.is_file()]
     assert {"mlflow.db", "prefect.db", "arrays.npz", "report.html", "state.json"} <= {path.name for path in written}

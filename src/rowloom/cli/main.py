@@ -100,9 +100,9 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     # A scheduler's request to stop then deletes the staged data, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    terminal.quiet_libraries()
     try:
-        with terminal.quiet_libraries():
-            return int(rowloom.main(arguments or ["--help"], "rowloom", standalone_mode=False, obj=arguments) or 0)
+        return int(rowloom.main(arguments or ["--help"], "rowloom", standalone_mode=False, obj=arguments) or 0)
     except click.ClickException as error:
         message, status = error.format_message(), error.exit_code
     except click.Abort:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -17,18 +16,13 @@ _QUIET = {
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-    "PYTHONWARNINGS": "ignore",
 }
 
 
-@contextmanager
-def quiet_libraries() -> Iterator[None]:
-    """Besides being noise, a warning may quote a cell. Worker processes inherit the environment."""
+def quiet_libraries() -> None:
+    """They read these settings as they are imported."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda *_, **__: None
-        yield
 
 
 @contextmanager
