@@ -26,7 +26,7 @@ def check(
     """The same files always get the same verdict and scores."""
     made, trained, held_out = map(_only_table, (synthetic, training, control))
     real = sources.to_frame(trained.rows)
-    schema = infer_schema(real, made.name, key=trained.key or None, person=person or None)
+    schema = infer_schema(real, made.name, key=trained.key or None, person=person or None, read_text=False)
     codec = TableCodec.fit(real, schema, person_ids(real, schema))
     learnt = [str(column.name) for column in codec.learnt]
     unseen = _like(held_out.rows, trained.rows, control, needed=trained.rows.column_names)

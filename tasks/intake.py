@@ -70,12 +70,8 @@ def ingest(run: Run) -> Intake:
     read_at = datetime.now(UTC)
     source = _read(run)
     left_out = dict.fromkeys(source.excluded, EXCLUDED) | dict.fromkeys(_newcomers(run, source), NEW)
-    tables = {
-        name: replace(table, rows=table.rows.drop_columns(_among(table, left_out, NEW)))
-        for name, table in source.tables.items()
-        if name not in left_out
-    }
-    _check_unrelated(run, tables)
+    tables = {name: _without(table, left_out, NEW) for name, table in source.tables.items() if name not in left_out}
+    _check_unrelated(run, {name: _without(table, left_out, EXCLUDED) for name, table in tables.items()})
     staged = {}
     for number, (name, table) in enumerate(tables.items()):
         folder, hidden = run.pipeline.staging / str(number), tuple(_among(table, left_out, EXCLUDED))
@@ -83,9 +79,8 @@ def ingest(run: Run) -> Intake:
         (folder / "output").mkdir(parents=True)
         pq.write_table(table.rows, staged[name].path)
     parts = [part for table in staged.values() for part in (table.name, table.fingerprint, run.settings(table.name))]
-    return Intake(
-        staged, left_out, source.skipped, read_at, run.pipeline.keyed("inputs", str(run.config.scale), *parts)
-    )
+    inputs = run.pipeline.keyed("inputs", str(run.config.scale), *parts)
+    return Intake(staged, left_out, source.skipped, read_at, inputs)
 
 
 def is_unchanged(run: Run) -> bool:
@@ -159,6 +154,13 @@ def _newcomers(run: Run, source: sources.Source) -> list[str]:
 
 def _among(table: sources.SourceTable, left_out: dict[str, str], reason: str) -> list[str]:
     return [column for column in table.rows.column_names if left_out.get(f"{table.name}.{column}") == reason]
+
+
+def _without(table: sources.SourceTable, left_out: dict[str, str], reason: str) -> sources.SourceTable:
+    dropped = set(_among(table, left_out, reason))
+    key = table.key if dropped.isdisjoint(table.key) else ()
+    references = tuple(reference for reference in table.references if dropped.isdisjoint(reference.columns))
+    return sources.SourceTable(table.name, table.rows.drop_columns(list(dropped)), key, references)
 
 
 def _check_unrelated(run: Run, tables: dict[str, sources.SourceTable]) -> None:

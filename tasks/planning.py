@@ -1,38 +1,26 @@
-"""Decide how each table is treated, and stop where only the user can decide."""
+"""Settle each table's schema, and whether it is copied or which generators compete for it."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from rowloom.config import Config, TableConfig
-from rowloom.errors import DecisionError, InputError
+from rowloom.errors import InputError
 from rowloom.expectations.contract import Contract
-from rowloom.expectations.privacy.size import MIN_CONTROL, MIN_PEOPLE, too_small
 from rowloom.generators.registry import EFFORTS, GENERATORS
 from rowloom.tables.identifiers import headings
 from rowloom.tables.inference import infer_schema
-from rowloom.tables.people import Side, person_hashes, split
-from rowloom.tables.schema import CROWD, Kind, TableSchema
-from rowloom.tasks import files, refusals
+from rowloom.tables.schema import Kind, TableSchema
+from rowloom.tasks import decisions, files, refusals
 from rowloom.tasks.intake import Staged, ingest
 from rowloom.tasks.run import Run
-from rowloom.tasks.sources.survey import looks_like_reference
 from rowloom.tasks.step import step
 
 CONTESTANTS = ("cascade", "forest")
 WIDE = 100
 """Above this many columns the forest is too slow to be worth entering, and the first contestant runs alone."""
-
-
-class UndecidedError(DecisionError):
-    """`suggestions` give each table that waits for a decision the setting that most likely suits it."""
-
-    def __init__(self, message: str, suggestions: dict[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.suggestions = suggestions or {}
 
 
 @dataclass(frozen=True)
@@ -83,18 +71,13 @@ def plan(run: Run) -> list[Table]:
         schema = _schema(frame, staged, settings)
         if settings.public:
             _check_impersonal(schema)
-        elif question := _question(frame[schema.names], schema, settings, run.pipeline.secret):
+        elif question := decisions.question(frame[schema.names], schema, run.pipeline.secret, accepted=settings.accept):
             questions[name] = question
         key = [] if set(schema.key) & set(staged.hidden) else [str(column) for column in schema.key]
         candidates = () if settings.public else _candidates(run.config, schema)
         contract, entropy = Contract.of(frame, staged.layout, key), run.pipeline.keyed("seed", name, staged.fingerprint)
         tables.append(Table(name, staged, schema, contract, candidates, entropy))
-    if questions:
-        message = "\n".join(f"Table {name!r} {reason}" for name, (_, reason) in questions.items())
-        suggestions = {name: setting for name, (setting, _) in questions.items()}
-        if list(suggestions.values()) == ["exclude"] * len(tables):
-            raise InputError(message)
-        raise UndecidedError(message, suggestions)
+    decisions.ask(questions, len(tables))
     refusals.check(run, intake.tables)
     return tables
 
@@ -103,14 +86,14 @@ def _schema(frame: pd.DataFrame, staged: Staged, settings: TableConfig) -> Table
     columns = {name: column for name, column in settings.columns.items() if name in frame or not column.exclude}
     if unknown := [name for name in columns if name not in frame]:
         raise InputError(f"Table {staged.name!r} has no column {unknown[0]!r}. Correct the name in its configuration.")
-    declared_key = staged.key if staged.key and set(staged.key) <= set(frame) else None
     schema = infer_schema(
         frame,
         staged.name,
-        key=declared_key if settings.key is None else settings.key,
+        key=(staged.key or None) if settings.key is None else settings.key,
         person=settings.person,
         kinds={name: Kind(column.kind) for name, column in columns.items() if column.kind},
         sensitive=[name for name, column in columns.items() if column.sensitive],
+        read_text=False,
     )
     unused = set(staged.hidden) - {*schema.person, *schema.key}
     kept = tuple(column for column in schema.columns if column.name not in unused)
@@ -127,29 +110,6 @@ def _check_impersonal(schema: TableSchema) -> None:
             raise InputError(
                 f"Table {schema.name!r} refers to people in column {column.name!r}, so it cannot be public."
             )
-
-
-def _question(frame: pd.DataFrame, schema: TableSchema, settings: TableConfig, secret: bytes) -> tuple[str, str] | None:
-    """The setting to suggest and the reason, if the table cannot be synthesized as it is."""
-    sides = split(np.unique(person_hashes(frame, schema, secret)))
-    n_people, (n_training, _, n_control) = len(sides), np.bincount(sides, minlength=len(Side))
-    if not settings.accept and looks_like_reference(frame, schema):
-        return (
-            "public",
-            "looks like reference data. If it says nothing about people, mark it public to copy it as it is.",
-        )
-    size = f"has {n_people:,} people" if schema.person else f"has {n_people:,} rows"
-    if n_training < CROWD:
-        return (
-            "exclude",
-            f"{size}, too few to learn from: whatever is learnt must be shared by {CROWD} training people.",
-        )
-    if not settings.accept and too_small(n_people, n_control):
-        return "accept", (
-            f"{size}, too few to verify: the privacy gate needs {MIN_PEOPLE} people, with {MIN_CONTROL} held out. "
-            "Accept it to publish it labelled as unverified."
-        )
-    return None
 
 
 def _candidates(config: Config, schema: TableSchema) -> tuple[str, ...]:

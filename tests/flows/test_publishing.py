@@ -1,11 +1,14 @@
 import hashlib
+import re
 import shutil
 import sqlite3
 import stat
 import time
 from contextlib import closing
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from flow_tables import countries, members
@@ -71,6 +74,37 @@ def test_a_run_publishes_and_its_champion_samples(project, monkeypatch):
     assert champion.predict(ask).shape == (25, len(real.columns))
     assert champion.predict(ask).equals(champion.predict(ask))
     assert len(champion.predict(ask[["rows"]])) == 25
+
+
+def test_types_and_spellings_come_back(project):
+    rows, rng = members(800).drop(columns="member_id"), np.random.default_rng(0)
+    seen = rows["joined"] + pd.to_timedelta(rng.integers(86_400, size=800), "s")
+    typed = pa.table(
+        {
+            "price": pa.array(rows["spend"]).cast(pa.decimal128(12, 2)),
+            "seen": pa.array(seen).cast(pa.timestamp("ms", "Europe/Lisbon")),
+            "day": pa.array(rows["joined"]).cast(pa.date32()),
+            "tier": pa.array(pd.Categorical(rows["plan"], ["gold", "basic"], ordered=True)),
+            "opted_in": pa.array(rows["visits"] > 30),
+            "floor": pa.array(rows["age"], pa.uint8()),
+            "tags": [[f"tag{number}"] for number in range(800)],
+            "nothing": pa.nulls(800, pa.string()),
+        }
+    )
+    (source := project.folder / "source").mkdir()
+    pq.write_table(typed, source / "typed.parquet")
+    spelt = {
+        "branch": rng.choice(["0042", "0107"], 800),
+        "at": seen.dt.strftime("%d.%m.%Y %H:%M:%S"),
+        "kg": rows["spend"],
+    }
+    pd.DataFrame(spelt).to_csv(source / "spelt.csv", sep=";", decimal=",", index=False)
+    result = project.run("source", *CASCADE)
+    assert result.status == 0, result.err
+    assert pq.read_schema(project.latest / "typed.parquet").equals(pq.read_schema(source / "typed.parquet"))
+    header, *lines = (project.latest / "spelt.csv").read_text().splitlines()
+    assert (header, len(lines)) == ("branch;at;kg", 800)
+    assert all(re.fullmatch(r"0\d{3};\d\d\.\d\d\.\d{4} \d\d:\d\d:\d\d;\d+(,\d\d?)?", line) for line in lines)
 
 
 def test_the_same_source_is_unchanged_and_would_give_the_same_rows(project):

@@ -17,7 +17,7 @@ def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str], *, acce
     settings, folder = _configure(source, flags)
     with terminal.progress() as progress:
         from rowloom.flows.foreground import run_now
-        from rowloom.tasks.planning import UndecidedError
+        from rowloom.tasks.decisions import UndecidedError
         from rowloom.tasks.refusals import HeldError
         from rowloom.tasks.run import open_run
         from rowloom.tasks.step import without_cells
