@@ -42,13 +42,8 @@ def main():
                 real = measure(model.codec, training, test, training, full=True, seed=seed).scores["wasserstein"]
                 runs.append([scores["wasserstein"], real, scores["utility_f1"], scores["utility_f1_real"], seconds])
                 print(table, generator, seed, np.round(runs[-1], 3), flush=True)
-            figures = zip(
-                ["W test", "real W test", "F1", "real F1", "CPU s"],
-                np.mean(runs, 0),
-                np.std(runs, 0, ddof=1),
-                strict=True,
-            )
-            print(table, generator, *(f"{name} {mean:.3f} (sd {sd:.3f})" for name, mean, sd in figures), sep="; ")
+            figures = pd.DataFrame(runs, columns=["W test", "real W test", "F1", "real F1", "CPU s"])
+            print(figures.agg(["mean", "std"]).round(3), flush=True)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def gate(
     deadline = time.monotonic() + timeout
     attempts = {check: _attempt(check, evidence, deadline) for check in CHECKS}
     finished = {check: tests for check, tests in attempts.items() if not isinstance(tests, str)}
-    n_tests = sum(1 if test.column is None else 1 / _repeats(tests) for tests in finished.values() for test in tests)
+    n_tests = sum(sum(_weights(tests)) for tests in finished.values())
     alpha = min(MAX_ALPHA, FALSE_REFUSALS_A_YEAR / (365 * tables * max(n_tests, 1)))
     results = [_judge(check, tests, alpha) for check, tests in attempts.items()]
 
@@ -94,7 +94,7 @@ def _judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
         return Result(check.name, check.catches, Outcome.WITHHELD, detail=tests, remedy=UNFINISHED)
     if not tests:
         return Result(check.name, check.catches, Outcome.NOT_APPLICABLE)
-    levels = [alpha if test.column is None else alpha / _repeats(tests) for test in tests]
+    levels = [alpha * weight for weight in _weights(tests)]
     margins = [test.statistic.margin(level) for test, level in zip(tests, levels, strict=True)]
     if any(map(math.isnan, margins)):
         return _judge(check, "gave no number", alpha)
@@ -105,8 +105,10 @@ def _judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
     return Result(check.name, check.catches, Outcome.PASSED, figures)
 
 
-def _repeats(tests: Sequence[Test]) -> int:
-    return sum(test.column is not None for test in tests)
+def _weights(tests: Sequence[Test]) -> list[float]:
+    """Each test's part of α. Those that are repeated for each column share one between them."""
+    repeats = sum(test.column is not None for test in tests)
+    return [1 if test.column is None else 1 / repeats for test in tests]
 
 
 def _detail(failed: Sequence[Test]) -> str:

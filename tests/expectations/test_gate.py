@@ -67,7 +67,6 @@ def test_alpha_is_shared_among_columns_and_tables(trial, honest, only_check):
     ],
 )
 def test_the_audit_refuses_one_planted_cell(trial, honest, column, value, detail):
-    honest = honest.copy()
     honest.loc[7, column] = value(trial.sides[0])
     verdict = trial.verdict(honest)
     assert verdict.failed == ("audit",)
