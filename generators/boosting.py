@@ -18,7 +18,7 @@ class Boosting:
     patience: int = 4
     tolerance: float = 0.0
     min_weight: float = 3.0
-    shrinkage: float = 5.0
+    shrinkage: float = 10.0
     min_gain: float = 0.0
     column_share: float = 1.0
 
@@ -73,31 +73,43 @@ class Problem:
             if self.held is None:
                 continue
             losses.append(_loss(loss, truth, booster.predict(self.held, output_margin=True), share))
-            if done >= settings.patience - 1:
-                gain = min(losses[: -settings.patience]) - min(losses[-settings.patience :])
-                if gain <= settings.patience * settings.tolerance:
-                    break
+            if has_stalled(losses, settings.patience, settings.tolerance):
+                break
         kept = settings.rounds if self.held is None else int(np.argmin(losses))
         return Trees.from_xgboost(booster[:kept].save_raw("json")) if kept else Trees.none()
 
 
 def _loss(loss: str, truth: np.ndarray, margins: Margins, weight: np.ndarray | None) -> float:
-    if loss == "reg:squarederror":
-        errors = (margins - truth) ** 2
-    else:
-        errors = np.maximum(margins, 0) - margins * truth + np.log1p(np.exp(-np.abs(margins)))
+    errors = (margins - truth) ** 2 if loss == "reg:squarederror" else surprise(margins, truth)
     total = len(errors) if weight is None else weight.sum()
     return float((errors if weight is None else errors * weight).sum(dtype=np.float64) / max(total, 1))
 
 
-def calibrate(start: Margins, score: Margins, truth: np.ndarray, *, prior: float, strength: float) -> float:
-    """The factor on `score` under which `start + factor * score` best predicts `truth`, drawn towards `prior`."""
+def has_stalled(losses: list[float], patience: int, tolerance: float) -> bool:
+    """Whether the last `patience` of `losses` improved on the earlier ones by no more than `tolerance` each."""
+    return len(losses) > patience and min(losses[:-patience]) - min(losses[-patience:]) <= patience * tolerance
+
+
+def chance(margins: np.ndarray) -> Margins:
+    return np.asarray(0.5 + 0.5 * np.tanh(margins / 2), np.float32)
+
+
+def surprise(margins: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each row's negative log-likelihood."""
+    return np.asarray(np.maximum(margins, 0) - margins * truth + np.log1p(np.exp(-np.abs(margins))))
+
+
+def calibrate(
+    start: Margins, score: Margins, truth: np.ndarray, *, prior: float, strength: float
+) -> tuple[float, float]:
+    """The factor under which `start + factor * score` best predicts `truth`, drawn towards `prior` with `strength`,
+    and its gain in log-likelihood over `start`."""
     factor = prior
     for _ in range(8):
-        p = 0.5 + 0.5 * np.tanh((start + np.float32(factor) * score) / 2)
+        p = chance(start + np.float32(factor) * score)
         slope = float(np.dot(truth - p, score)) - strength * (factor - prior)
         step = float(np.clip(slope / (float(np.dot(p * (1 - p), score * score)) + strength), -0.5, 0.5))
         factor = max(0.0, factor + step)
         if abs(step) < 0.01:
             break
-    return factor
+    return factor, float((surprise(start, truth) - surprise(start + factor * score, truth)).sum(dtype=np.float64))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import scipy.stats
 
 from rowloom.errors import InputError
 from rowloom.generators.interface import Sampler
@@ -42,7 +41,9 @@ def impute(
 def _best_guess(draws: Floats, missing: np.ndarray, is_label: np.ndarray) -> Floats:
     guess, labels, numbers = draws[0].copy(), missing & is_label, missing & ~is_label
     guess[numbers] = np.sort(draws[:, numbers], axis=0)[len(draws) // 2]
-    guess[labels] = scipy.stats.mode(draws[:, labels], axis=0).mode
+    ranked = np.sort(draws[:, labels], axis=0)
+    run_starts = np.maximum.accumulate(np.arange(len(draws))[:, None] * (np.diff(ranked, axis=0, prepend=-1) > 0))
+    guess[labels] = ranked[np.argmax(np.arange(len(draws))[:, None] - run_starts, axis=0), np.arange(labels.sum())]
     return np.asarray(guess)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 
-from rowloom.generators.marginal import Marginal, Region
+from rowloom.generators.marginal import Marginal, Region, locate
 from rowloom.generators.runner import Runner
 from rowloom.tables.crowds import Floats, Ints
 
@@ -22,6 +23,11 @@ class Rows:
     values: Floats
     people: Ints
     marginals: tuple[Marginal, ...]
+
+    @cached_property
+    def cells(self) -> Ints:
+        """(n_columns, n_rows): the cell of its marginal that each value lies in."""
+        return locate(self.marginals, self.values)
 
     def held_out(self, rng: np.random.Generator, share: float) -> np.ndarray:
         """A mask of the rows of a random `share` of people, for early stopping."""

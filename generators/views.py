@@ -1,9 +1,9 @@
-"""How other columns' models see a column: as bytes for trees, and as a sparse basis for linear hints."""
+"""How the models of other columns see a column: as a byte for trees, and as a few basis functions for networks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
@@ -15,107 +15,76 @@ from rowloom.tables.storage import stored
 
 Singles = NDArray[np.float32]
 
-import os
-
-NUMBER_BINS = int(os.environ.get("NB", 48))
-MAX_CATEGORIES = int(os.environ.get("MC", 48))
+BINS = 64
 NUMBER_KNOTS = 8
-MAX_KNOTS = 400
+LABEL_KNOTS = 512
 SPIKE_SHARE = 0.03
 
 
 @stored("view")
 @dataclass(frozen=True, eq=False)
 class View:
-    """`bins` is (n_features, n_cells), and `is_label` says which features are unordered.
+    """Each array has an entry for each cell. Past their limits, the rarest labels share a bin or a basis function.
 
-    `knots` places each cell in the basis: 2.25 is three quarters of basis function 2 and a quarter of function 3.
+    `knots` places a cell in the basis: 2.25 is three quarters of function 2 and a quarter of function 3.
+    `scores` are a number's normal scores, and `is_label` says that the bins have no order.
     """
 
     bins: Bins
-    is_label: np.ndarray
     knots: Singles
+    scores: Singles
+    is_label: bool
 
     @classmethod
-    def of(cls, marginal: Marginal) -> Self:
+    def of(cls, marginal: Marginal, n_bins: int = BINS) -> Self:
         if marginal.is_label:
             rank = np.argsort(np.argsort(-marginal.counts, kind="stable"))
-            bins = np.minimum(rank, MAX_CATEGORIES - 1)
-            knots = np.minimum(rank, MAX_KNOTS - 1).astype(np.float32)
-            return cls(bins[None].astype(np.uint8), np.array([len(marginal) > 2]), knots)
+            bins, knots = np.minimum(rank, n_bins - 1), np.minimum(rank, LABEL_KNOTS - 1)
+            return cls(bins.astype(np.uint8), knots.astype(np.float32), np.zeros(len(rank), np.float32), len(rank) > 2)
         shares = marginal.counts / marginal.counts.sum()
-        is_spike = (shares >= SPIKE_SHARE) & (marginal.low == marginal.high) | np.isnan(marginal.low)
-        return cls(_number_bins(shares, is_spike)[None], np.array([False]), _number_knots(shares, is_spike))
+        is_spike = (shares >= SPIKE_SHARE) & (marginal.low == marginal.high) | marginal.is_null
+        scores = _normal_scores(shares * ~marginal.is_null) * ~marginal.is_null
+        return cls(_number_bins(shares, is_spike, n_bins), _number_knots(shares, is_spike), np.float32(scores), False)
 
     @property
     def n_knots(self) -> int:
         return int(np.ceil(self.knots.max())) + 1
 
-    def interpolate(self, at_knots: np.ndarray) -> Singles:
-        """From a row per basis function to a row per cell."""
-        below = self.knots.astype(np.int64)
-        fraction = (self.knots - below)[:, None]
-        above = np.minimum(below + 1, len(at_knots) - 1)
-        return np.asarray(at_knots[below] * (1 - fraction) + at_knots[above] * fraction, np.float32)
+
+FLAG = View(np.array([0, 1], np.uint8), np.array([0, 1], np.float32), np.zeros(2, np.float32), False)
+"""The view of a yes or no."""
 
 
-def features(views: list[View], cells: list[Ints], n_rows: int, spare: int = 0) -> Bins:
+def features(views: Sequence[View], cells: Sequence[Ints] | Ints, n_rows: int, spare: int = 0) -> Bins:
     """The trees' features for the given cells of each view, with `spare` unset ones after them."""
-    tables = [(table, column) for view, column in zip(views, cells, strict=True) for table in view.bins]
-    bins = np.empty((len(tables) + spare, n_rows), np.uint8)
-    for (table, column), out in zip(tables, bins, strict=False):
-        table.take(column, out=out, mode="clip")
+    bins = np.empty((len(views) + spare, n_rows), np.uint8)
+    for view, column, out in zip(views, cells, bins, strict=False):
+        view.bins.take(column, out=out, mode="clip")
     return bins
 
 
-def _number_bins(shares: Floats, is_spike: np.ndarray) -> Bins:
-    """Bins of about equal weight, finer in the tails, with each spike on its own."""
-    if len(shares) <= NUMBER_BINS:
+def _normal_scores(weights: Floats) -> Floats:
+    return np.asarray(ndtri(np.clip((np.cumsum(weights) - weights / 2) / weights.sum(), 1e-7, 1 - 1e-7)))
+
+
+def _number_bins(shares: Floats, is_spike: np.ndarray, n_bins: int) -> Bins:
+    """About `n_bins` bins, finer in the tails, with each spike on its own."""
+    if len(shares) <= n_bins:
         return np.arange(len(shares), dtype=np.uint8)
     weights = np.minimum(shares, SPIKE_SHARE)
     rank = (np.cumsum(weights) - weights / 2) / weights.sum()
-    even = (np.arcsin(np.sqrt(rank)) * 2 / np.pi * NUMBER_BINS).astype(np.int64)
-    return np.cumsum(np.append(False, (np.diff(even) > 0) | is_spike[1:] | is_spike[:-1])).astype(np.uint8)
+    even = (np.arcsin(np.sqrt(rank)) * 2 / np.pi * n_bins).astype(np.int64)
+    bins = np.cumsum(np.append(False, (np.diff(even) > 0) | is_spike[1:] | is_spike[:-1]))
+    return np.minimum(bins, 255).astype(np.uint8)
 
 
 def _number_knots(shares: Floats, is_spike: np.ndarray) -> Singles:
     """Hat functions over the normal scores of the ordinary cells, and an indicator for each spike."""
-    knots, body = np.zeros(len(shares)), shares[~is_spike] + 1e-9
-    n_knots = min(NUMBER_KNOTS, len(body))
+    knots, n_knots = np.zeros(len(shares)), min(NUMBER_KNOTS, int((~is_spike).sum()))
     if n_knots > 1:
-        score = ndtri((np.cumsum(body) - body / 2) / body.sum())
+        score = _normal_scores(shares[~is_spike] + 1e-9)
         places = score[np.searchsorted(score, np.linspace(score[0], score[-1], n_knots)[:-1])]
         places = np.unique(np.append(places, score[-1]))
         knots[~is_spike], n_knots = np.interp(score, places, np.arange(len(places))), len(places)
     knots[is_spike] = n_knots + np.arange(is_spike.sum())
     return knots.astype(np.float32)
-
-
-def gram(views: list[View], cells: list[Ints]) -> tuple[Floats, Floats, Ints]:
-    """The basis functions' means and covariance over the rows, and where each view's functions start."""
-    starts = np.cumsum([0] + [view.n_knots for view in views])
-    places = np.stack([view.knots[column] for view, column in zip(views, cells, strict=True)], axis=1)
-    products = _products(places, starts) / len(places)
-    products += np.triu(products, 1).T
-    means = products[:, : starts[1]].sum(axis=1)  # one view's functions add up to 1 in every row
-    return means, products - np.outer(means, means), starts
-
-
-@numba.njit(cache=True, nogil=True)
-def _products(places: Singles, starts: Ints) -> Floats:
-    total = np.zeros((starts[-1], starts[-1]))
-    index, value = np.empty(2 * places.shape[1], np.uint32), np.empty(2 * places.shape[1])
-    for row in places:
-        n = 0
-        for column, place in enumerate(row):
-            below = int(place)
-            index[n], value[n] = starts[column] + below, 1.0 - (place - below)
-            n += 1
-            if place > below:
-                index[n], value[n] = starts[column] + below + 1, place - below
-                n += 1
-        for a in range(n):
-            line, weight = total[index[a]], value[a]
-            for b in range(a, n):
-                line[index[b]] += weight * value[b]
-    return total

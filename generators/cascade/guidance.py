@@ -3,9 +3,10 @@
 import numpy as np
 
 from rowloom.generators import selection
-from rowloom.generators.cascade.step import Sheet, Step, Walk, chance, fill, states
+from rowloom.generators.boosting import chance, surprise
+from rowloom.generators.cascade.step import Sheet, Step, Walk
 from rowloom.generators.interface import Regions
-from rowloom.generators.marginal import Marginal, locate
+from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View
 from rowloom.tables.crowds import Floats, Ints
 
@@ -46,8 +47,8 @@ class Steering:
             if not weights.any() or 1 / (weights @ weights) > EFFICIENT * PILOT_ROWS:
                 break
             for tilt, trace in zip(self.tilts, traces, strict=True):
-                for rows, nodes, surprise, variance in trace:
-                    tilt += _newton_step(weights[rows], nodes, surprise, variance, len(tilt))
+                for rows, nodes, excess, variance in trace:
+                    tilt += _newton_step(weights[rows], nodes, excess, variance, len(tilt))
 
     def __call__(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return self._run(self.steps, n_rows, rng, [[] for _ in self.tilts])
@@ -66,10 +67,10 @@ class Steering:
         sheet, log_weights = Sheet.blank(self.marginals, self.views, n_rows), np.zeros(n_rows)
         for place, step in enumerate(steps):
             walk = Walk(step, sheet)
+            if place >= len(self.tilts):
+                walk.finish(rng)
+                continue
             for depth in walk.depths():
-                if place >= len(self.tilts):
-                    walk.sample(chance(walk.margins()), rng)
-                    continue
                 nodes = walk.nodes.copy()
                 margins = walk.margins()
                 chances = chance(margins + self.tilts[place].take(nodes, mode="clip"))
@@ -78,7 +79,7 @@ class Steering:
                     going = nodes >= 0
                     q = chances[going].astype(np.float64)
                     traces[place].append((walk.rows[going], nodes[going], right[going] - q, q * (1 - q)))
-            fill(sheet, step, ~walk.arrived, rng)
+            sheet.fill(step, ~walk.arrived, rng)
             if step.column in self.regions:
                 log_weights += self._confine(sheet, step.column, ~walk.arrived, rng)
         return sheet.values.T, log_weights
@@ -93,11 +94,11 @@ class Steering:
         return np.log(share, np.full(len(share), -np.inf), where=share > 0)
 
 
-def _newton_step(weights: Floats, nodes: np.ndarray, surprise: Floats, variance: Floats, n_nodes: int) -> Floats:
+def _newton_step(weights: Floats, nodes: np.ndarray, excess: Floats, variance: Floats, n_nodes: int) -> Floats:
     """The change of each node's log-odds that suits the weighted rows, shrunk to nothing where it could be chance."""
     slope, curvature, noise = (
         np.bincount(nodes, terms, n_nodes)
-        for terms in (weights * surprise, weights * variance, weights**2 * np.maximum(variance, surprise**2))
+        for terms in (weights * excess, weights * variance, weights**2 * np.maximum(variance, excess**2))
     )
     sureness = np.clip(1 - 4 * noise / np.maximum(slope**2, 1e-300), 0, 1)
     return np.asarray(np.clip(sureness * slope / (curvature + 1e-3), -2.5, 2.5))
@@ -110,10 +111,8 @@ def _guide(
     nodes = walk.nodes.copy()
     walk.sample(chances, rng)
     right = walk.nodes == walk.step.ladder.children[:, 1].take(nodes, mode="clip")
-    against = np.where(right, -margins, margins)
-    model = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
     proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
-    log_weights[walk.rows] += np.where(nodes >= 0, model - proposed, 0)
+    log_weights[walk.rows] += np.where(nodes >= 0, -surprise(margins, right) - proposed, 0)
     return np.asarray(right)
 
 
@@ -134,7 +133,7 @@ def complete(
         gaps = missing[start : start + size]
         known = np.where(gaps, 0, values[start : start + size])
         owner = np.repeat(np.arange(len(gaps)), n_particles)
-        sheet = Sheet(marginals, views, known.T, locate(marginals, known)).take(owner)
+        sheet = Sheet.of(marginals, views, known).take(owner)
         log_weights = np.zeros((len(gaps), n_particles))
         for place, step in enumerate(steps):
             # Particles are resampled just before they branch, when copies of the best can still grow apart.
@@ -166,7 +165,7 @@ def _advance(
     rows = np.flatnonzero(is_missing | differs)
     part, is_missing, gained = sheet.take(rows), is_missing[rows], np.zeros(len(rows))
     marginal, ladder = sheet.marginals[step.column], step.ladder
-    positions = ladder.positions[states(part, step.column, step.copies)]
+    positions = ladder.positions[part.states(step.column, step.copies)]
     allowed = np.append(~marginal.is_null, np.ones(len(step.copies)))
     tilt = ladder.tilt(allowed) if (allowed * ladder.counts).any() else np.zeros(len(ladder.spans))
     walk = Walk(step, part)
@@ -174,7 +173,7 @@ def _advance(
         margins = walk.margins()
         drawn = chance(margins + tilt.take(walk.nodes, mode="clip"))
         _guide(walk, margins, np.where(is_missing[walk.rows], drawn, walk.goes_right(positions)), gained, rng)
-    fill(part, step, ~walk.arrived, rng)
+    part.fill(step, ~walk.arrived, rng)
     log_weights[rows] += gained
     for whole, filled in (sheet.values, part.values), (sheet.cells, part.cells):
         whole[step.column, rows[is_missing]] = filled[step.column, is_missing]

@@ -8,8 +8,10 @@ from typing import Self
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from rowloom.generators.trees import Margins
+from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
@@ -25,6 +27,7 @@ class Ladder:
     """`states` lists the leaves from left to right, and `spans[node]` is its (start, cut, stop) in that list.
 
     Nodes are numbered level by level, and those of level `i` start at `levels[i]`.
+    The first `n_ordered` states are a number's cells, in order, and `counts` are the rows in each state.
     """
 
     states: Ints
@@ -32,9 +35,10 @@ class Ladder:
     children: Nodes
     levels: Ints
     counts: Floats
+    n_ordered: int
 
     @classmethod
-    def grow(cls, counts: Floats, divide: Callable[[Ints], tuple[Ints, int]]) -> Self:
+    def grow(cls, counts: Floats, n_ordered: int, divide: Callable[[Ints], tuple[Ints, int]]) -> Self:
         """`divide` reorders a node's states and says how many go left. States that no row holds are left out."""
         states = np.flatnonzero(counts)
         spans: list[tuple[int, int, int]] = []
@@ -52,7 +56,7 @@ class Ladder:
                 children.append(~states[side[0]] if is_leaf else len(pending))
                 pending += [] if is_leaf else [side]
         shaped = np.array(spans, np.int64).reshape(-1, 3), np.array(children, np.int32).reshape(-1, 2)
-        return cls(states, *shaped, np.array(levels), counts)
+        return cls(states, *shaped, np.array(levels), counts, n_ordered)
 
     @property
     def root(self) -> int:
@@ -70,6 +74,23 @@ class Ladder:
         """Each node's log-odds of going right, knowing nothing else."""
         left, right = self.sums(self.counts)
         return np.log(right / left).astype(np.float32)
+
+    @cached_property
+    def cuts(self) -> Ints:
+        return np.ascontiguousarray(self.spans[:, 1])
+
+    @cached_property
+    def edges(self) -> Singles:
+        """(3, n_nodes): each node's start, cut and stop as normal scores. All 0 where its states have no order."""
+        is_ordered = self.states < self.n_ordered
+        total = np.append(0, np.cumsum(self.counts[self.states] * is_ordered))
+        scores = np.clip(ndtri(total / max(total[-1], 1)), -1e3, 1e3)[self.spans.T]
+        return np.ascontiguousarray(np.where(is_ordered[self.spans[:, 2] - 1], scores, 0), np.float32)
+
+    @cached_property
+    def unordered_odds(self) -> Margins:
+        """`odds`, but 0 where the node has edges, since those carry them."""
+        return np.where(self.edges[0] < self.edges[2], np.float32(0), self.odds)
 
     def sums(self, per_state: Floats) -> tuple[Floats, Floats]:
         """The sum of `per_state` under each node's left side and under its right side."""

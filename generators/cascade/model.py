@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowloom.generators.cascade.guidance import Steering, complete
-from rowloom.generators.cascade.step import Sheet, Step, Walk, chance, fill
+from rowloom.generators.cascade.step import Sheet, Step, Walk
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View
@@ -23,10 +23,7 @@ class Cascade:
     def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
         sheet = Sheet.blank(self.marginals, self.views, n_rows)
         for step in self.steps:
-            walk = Walk(step, sheet)
-            for _ in walk.depths():
-                walk.sample(chance(walk.margins()), rng)
-            fill(sheet, step, ~walk.arrived, rng)
+            Walk(step, sheet).finish(rng)
         return sheet.values.T
 
     def steer(self, regions: Regions, rng: np.random.Generator) -> Proposal:

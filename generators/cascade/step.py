@@ -7,30 +7,45 @@ from typing import Self
 import numpy as np
 
 from rowloom.generators import views
-from rowloom.generators.cascade.hints import Discriminant, node_features
+from rowloom.generators.boosting import chance
+from rowloom.generators.cascade import heads
+from rowloom.generators.cascade.heads import kernel
 from rowloom.generators.cascade.ladder import STRATA, Ladder, Nodes, descend
-from rowloom.generators.marginal import Marginal
+from rowloom.generators.cascade.network import Inputs, Network
+from rowloom.generators.marginal import Marginal, locate
 from rowloom.generators.trees import Bins, Margins, Trees
-from rowloom.generators.views import View
+from rowloom.generators.views import FLAG, View
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
 NODE_BINS = 64
+HINT_BINS = 48
+VERY_COMMON = 0.01
+
+
+@stored("cascade-pairs")
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A correction for each pair of a node of one level and a label of the earlier `column`, node by node."""
+
+    column: int
+    corrections: np.ndarray
 
 
 @stored("cascade-level")
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The log-odds of going right are the node's own, plus `trust` times the discriminant, plus the trees."""
+    """The log-odds of going right: the node's own, `trust` times the network's hint, the pairs, and the trees."""
 
     trust: float
+    pairs: tuple[Pairs, ...]
     trees: Trees
 
 
 @stored("cascade-step")
 @dataclass(frozen=True, eq=False)
 class Step:
-    """How one column follows from the earlier ones in `context`.
+    """How one column follows from the earlier ones in `context`, and from whether each pair in `links` is equal.
 
     Its states are its marginal's cells, then one for each of `copies`: "equal to that earlier column".
     `guesses` weigh the earlier `numbers`. Below the last of `levels`, the nodes' own odds decide.
@@ -38,12 +53,13 @@ class Step:
 
     column: int
     context: Ints
+    links: Ints
     copies: Ints
     numbers: Ints
     guesses: Floats
     ladder: Ladder
-    discriminant: Discriminant
-    levels: tuple[Level, ...]
+    network: Network | None = None
+    levels: tuple[Level, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +76,42 @@ class Sheet:
         shape = (len(marginals), n_rows)
         return cls(marginals, views, np.zeros(shape), np.zeros(shape, np.int64))
 
+    @classmethod
+    def of(cls, marginals: tuple[Marginal, ...], views: tuple[View, ...], rows: Floats) -> Self:
+        return cls(marginals, views, rows.T, locate(marginals, rows))
+
     def take(self, rows: Ints) -> Self:
         return replace(self, values=self.values.take(rows, axis=1), cells=self.cells.take(rows, axis=1))
 
+    def is_copy(self, column: int, source: int, shift: int = 0) -> np.ndarray:
+        """Which rows hold the same value in both columns, where that is not simply a very common one."""
+        marginal = self.marginals[column]
+        is_unusual = (marginal.low < marginal.high) | (marginal.counts < VERY_COMMON * marginal.counts.sum())
+        gap = np.abs(self.values[column] - np.roll(self.values[source], shift))
+        return np.asarray((gap <= 1e-3 * marginal.spacing) & is_unusual[self.cells[column]])
 
-def states(sheet: Sheet, column: int, copies: Ints) -> Ints:
-    """The state of each row's value in `column`."""
-    marginal, found = sheet.marginals[column], sheet.cells[column].copy()
-    for state, source in reversed(list(enumerate(copies, len(marginal)))):
-        found[is_copy(sheet, column, source)] = state
-    return found
+    def states(self, column: int, copies: Ints) -> Ints:
+        states = self.cells[column].copy()
+        for state, source in reversed(list(enumerate(copies, len(self.marginals[column])))):
+            states[self.is_copy(column, source)] = state
+        return np.asarray(states)
 
-
-def is_copy(sheet: Sheet, column: int, source: int, shift: int = 0) -> np.ndarray:
-    """Which rows hold the same value in both columns, where that is not simply a very common one."""
-    marginal = sheet.marginals[column]
-    is_unusual = (marginal.low < marginal.high) | (marginal.counts < 0.01 * marginal.counts.sum())
-    gap = np.abs(sheet.values[column] - np.roll(sheet.values[source], shift))
-    return np.asarray((gap <= 1e-3 * marginal.spacing) & is_unusual[sheet.cells[column]])
+    def fill(self, step: Step, states: np.ndarray, rng: np.random.Generator) -> None:
+        """Give each row a value of the step's column, in its state."""
+        marginal, values, cells = self.marginals[step.column], self.values[step.column], self.cells[step.column]
+        cells[:] = np.minimum(states, marginal.n_known - 1 if len(step.copies) else len(marginal))
+        cells[states == len(marginal) - 1] = len(marginal) - 1
+        values[:] = marginal.low[cells]
+        if (marginal.low < marginal.high).any():
+            values[:] = marginal.spread(values, marginal.high[cells], rng.random(len(cells)))
+        for state, source in enumerate(step.copies, len(marginal)):
+            rows = np.flatnonzero(states == state)
+            copied = np.clip(self.values[source, rows], marginal.low[0], marginal.high[marginal.n_known - 1])
+            # A null has nothing to copy, so those few rows get any value.
+            lost = np.isnan(copied)
+            shares = marginal.counts[: marginal.n_known] / marginal.counts[: marginal.n_known].sum()
+            copied[lost] = marginal.low[rng.choice(len(shares), lost.sum(), p=shares)]
+            values[rows], cells[rows] = copied, marginal.locate(copied)
 
 
 class Walk:
@@ -85,20 +119,26 @@ class Walk:
 
     def __init__(self, step: Step, sheet: Sheet) -> None:
         n_rows = sheet.cells.shape[1]
-        self.step, self.rows, self.depth = step, np.arange(n_rows), 0
+        self.step, self.sheet, self.rows, self.depth = step, sheet, np.arange(n_rows), 0
         self.nodes: Nodes = np.full(n_rows, step.ladder.root, np.int32)
         self.arrived, self.order = self.nodes.copy(), np.empty(0, np.int64)
-        context = [sheet.views[c] for c in step.context], [sheet.cells[c] for c in step.context]
-        self.bins: Bins = views.features(*context, n_rows, spare=2 + len(step.guesses))
-        self.scores = step.discriminant.project(*context, n_rows)
+        self.views = [sheet.views[c] for c in step.context] + [FLAG] * len(step.links)
+        self.cells = [sheet.cells[c] for c in step.context] + [sheet.is_copy(*link) * 1 for link in step.links]
+        self.bins: Bins = views.features(self.views, self.cells, n_rows, spare=2 + len(step.guesses))
         self.guessed = np.empty((len(step.guesses), n_rows), np.int64)
-        for out, weights in zip(self.guessed, step.guesses, strict=True):
-            guess = sum(w * np.nan_to_num(sheet.values[c]) for w, c in zip(weights, step.numbers, strict=False) if w)
-            out[:] = np.searchsorted(sheet.marginals[step.column].borders, guess + weights[-1])
+        for out, (*weights, offset) in zip(self.guessed, step.guesses, strict=True):
+            terms = (w * np.nan_to_num(sheet.values[c]) for w, c in zip(weights, step.numbers, strict=True) if w)
+            out[:] = np.searchsorted(sheet.marginals[step.column].borders, sum(terms, offset))
+        self.outputs = step.network.outputs(self.inputs()) if step.network else np.empty((0, n_rows), np.float32)
 
-    def depths(self, slack: float = 0.4) -> Iterator[int]:
+    def inputs(self) -> Inputs:
+        """What the network reads: the context, and the cells of this column that the guesses point to."""
+        own = [self.sheet.views[self.step.column]] * len(self.guessed)
+        return Inputs.of(self.views + own, [*self.cells, *self.guessed])
+
+    def depths(self, slack: float = 0.3) -> Iterator[int]:
         """Each depth that a row is at. Arrived rows are set aside once they are over the share `slack`."""
-        for self.depth in range(len(self.step.ladder.levels) - 1):
+        for self.depth in range(len(self.step.ladder.levels) - 1):  # noqa: B020 (the methods read it)
             n_going = np.count_nonzero(self.nodes >= 0)
             if not n_going:
                 break
@@ -108,26 +148,34 @@ class Walk:
         self.arrived[self.rows] = self.nodes
 
     def hints(self) -> Margins:
-        """The discriminant of each row, after bringing `bins` up to date for its node."""
+        """How far the network would move each row's log-odds. This also brings `bins` up to date for its node."""
         ladder = self.step.ladder
         first, stop = ladder.levels[self.depth : self.depth + 2]
-        cuts, stride = ladder.states[ladder.spans[:, 1]], -((first - stop) // NODE_BINS)
-        out = self.bins[-2 - len(self.guessed) :]
-        return node_features(
-            self.nodes, first, stride, cuts, self.step.discriminant.planes, self.scores, self.guessed, out
-        )
+        nodes, hints = np.maximum(self.nodes, np.int32(first)), np.zeros(len(self.nodes), np.float32)
+        if self.step.network:
+            hints = heads.log_odds(self.outputs, self.step.network.planes, ladder, nodes) - ladder.odds.take(nodes)
+        stride, out = -((first - stop) // NODE_BINS), self.bins[-2 - len(self.guessed) :]
+        _node_features(nodes, first, stride, ladder.states[ladder.cuts], hints, self.guessed, out)
+        return hints.clip(-12, 12)
+
+    def pairs(self, column: int) -> Ints:
+        """Each row's place in a `Pairs` of this level; negative once it has arrived."""
+        node = self.nodes - self.step.ladder.levels[self.depth]
+        return np.asarray(node * len(self.sheet.marginals[column]) + self.sheet.cells[column].take(self.rows))
 
     def margins(self) -> Margins:
         margins = self.step.ladder.odds.take(self.nodes, mode="clip")
         if self.depth < len(self.step.levels):
             level = self.step.levels[self.depth]
             margins += np.float32(level.trust) * self.hints()
+            for pairs in level.pairs:
+                margins += pairs.corrections.astype(np.float32).take(self.pairs(pairs.column), mode="clip")
             level.trees.add(self.bins, margins)
         return margins
 
     def goes_right(self, positions: Ints) -> np.ndarray:
         """Which way each row must go to reach the leaf at its position."""
-        return np.asarray(positions[self.rows] >= self.step.ladder.spans[:, 1].take(self.nodes, mode="clip"))
+        return np.asarray(positions[self.rows] >= self.step.ladder.cuts.take(self.nodes, mode="clip"))
 
     def move(self, right: np.ndarray) -> None:
         children = self.step.ladder.children.take(2 * self.nodes + right, mode="clip")
@@ -141,26 +189,28 @@ class Walk:
         phases = rng.random((ladder.levels[self.depth + 1] - first, STRATA))
         descend(self.nodes, self.order, chances, ladder.children, first, phases)
 
+    def finish(self, rng: np.random.Generator) -> None:
+        """Draw the step's column for every row."""
+        for _ in self.depths():
+            self.sample(chance(self.margins()), rng)
+        self.sheet.fill(self.step, ~self.arrived, rng)
+
     def _set_aside(self) -> None:
         self.arrived[self.rows] = self.nodes
         going = np.flatnonzero(self.nodes >= 0)
-        self.rows, self.nodes, self.scores = self.rows[going], self.nodes[going], self.scores.take(going, axis=0)
-        self.bins, self.guessed = self.bins.take(going, axis=1), self.guessed.take(going, axis=1)
+        self.rows, self.nodes = self.rows[going], self.nodes[going]
+        if self.depth < len(self.step.levels) or not self.step.levels:
+            self.bins, self.guessed, self.outputs = (x.take(going, 1) for x in (self.bins, self.guessed, self.outputs))
 
 
-def chance(margins: np.ndarray) -> Margins:
-    return np.asarray(0.5 + 0.5 * np.tanh(margins / 2), np.float32)
-
-
-def fill(sheet: Sheet, step: Step, states: np.ndarray, rng: np.random.Generator) -> None:
-    """Give each row a value in its state."""
-    marginal, values, cells = sheet.marginals[step.column], sheet.values[step.column], sheet.cells[step.column]
-    cells[:] = np.minimum(states, len(marginal) - 1)
-    values[:] = marginal.low[cells]
-    if (marginal.low < marginal.high).any():
-        values[:] = marginal.spread(values, marginal.high[cells], rng.random(len(cells)))
-    for state, source in enumerate(step.copies, len(marginal)):
-        rows = np.flatnonzero(states == state)
-        copied = np.clip(sheet.values[source, rows], marginal.low[0], marginal.high[marginal.n_known - 1])
-        values[rows] = copied if marginal.n_known < len(marginal) else np.where(np.isnan(copied), values[rows], copied)
-        cells[rows] = marginal.locate(values[rows])
+@kernel
+def _node_features(nodes: Nodes, first: int, stride: int, cuts: Ints, hints: Margins, guessed: Ints, out: Bins) -> None:
+    """Fill `out` with each row's node, its hint, and how far each guess lies from the node's cut."""
+    half = np.float32(HINT_BINS / 2 - 0.01)
+    for row in range(len(nodes)):
+        out[0, row] = np.uint32(nodes[row] - first) // np.uint32(stride)
+        out[1, row] = np.uint8(half + half * hints[row] / (abs(hints[row]) + np.float32(2)))
+    for k in range(len(guessed)):
+        for row in range(len(nodes)):
+            distance = np.float32(guessed[k, row] - cuts[nodes[row]] + 0.5)
+            out[2 + k, row] = np.uint8(half + half * distance / (abs(distance) + np.float32(16)))

@@ -13,7 +13,6 @@ from rowloom.generators.forest.paths import Path, paper_angles, tuned_angles
 from rowloom.generators.forest.regressors import Group, Regressors
 from rowloom.generators.forest.space import Axis
 from rowloom.generators.interface import Effort, Rows
-from rowloom.generators.marginal import locate
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Ints
@@ -64,7 +63,6 @@ PAPER = Work(50, 100, 2**31, 256, 0, Boosting(rounds=100, rate=0.3, depth=7, min
 @dataclass(frozen=True, eq=False)
 class Task:
     rows: Rows
-    cells: Ints
     outline: Forest
     work: Work
     seed: int
@@ -82,7 +80,7 @@ class ForestGenerator:
             raise InputError("A forest's form is 'tuned' or 'paper', and its path 'flow' or 'vp'.")
 
     def fit(self, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Forest:
-        is_tuned, cells = self.form == "tuned", locate(rows.marginals, rows.values)
+        is_tuned, cells = self.form == "tuned", rows.cells
         work = TUNED[effort] if is_tuned else PAPER
         axes = tuple(Axis.of(marginal, tuned=is_tuned) for marginal in rows.marginals)
         state_rows = Rows(
@@ -92,7 +90,7 @@ class ForestGenerator:
         )
         states = CascadeGenerator().fit(state_rows, effort=effort, seed=seed, runner=runner)
         path = Path(self.path, tuned_angles(work.levels) if is_tuned else paper_angles(self.path, work.levels))
-        task = Task(rows, cells, Forest(axes, states, path, is_tuned, ()), work, seed)
+        task = Task(rows, Forest(axes, states, path, is_tuned, ()), work, seed)
         groups = _groups(task) if len(task.outline.columns) else []
         fitted = iter(runner.map(fit_level, task, [(level, g) for level in range(len(path.angles)) for g in groups]))
         return replace(task.outline, levels=tuple(tuple(next(fitted) for _ in groups) for _ in path.angles))
@@ -106,7 +104,7 @@ def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
     train, held = (rng.permutation(np.flatnonzero(side)) for side in (~is_held, is_held))
     train, held = (np.resize(side, int(np.ceil(len(side) * copies))) for side in (train, held))
     chosen = np.append(train, held)
-    cells = task.cells.take(chosen, axis=1)
+    cells = task.rows.cells.take(chosen, axis=1)
     x = forest.coordinates(task.rows.values[chosen], cells, rng)
     z = rng.standard_normal(x.shape, np.float32)
     y, targets = forest.path.mix(level, x, z), forest.path.target(x, z)[group.outputs]
@@ -119,7 +117,7 @@ def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
         weights, hints = _linear((y * active)[group.inputs], targets, active[group.outputs], group)
     regressors = Regressors(group, work.bins, weights, hints, ())
     bins, estimates = regressors.features(y, active, states)
-    is_label = np.concatenate([view.is_label for view in forest.states.views])[group.states]
+    is_label = np.array([view.is_label for view in forest.states.views])[group.states]
     problem = Problem(bins, np.append(np.zeros(len(bins) - len(is_label), bool), is_label), len(train))
     trees = []
     for target, estimate, rows in zip(targets, estimates, active[group.outputs], strict=True):
@@ -154,8 +152,8 @@ def _linear(y: Singles, targets: Singles, active: np.ndarray, group: Group) -> t
 def _groups(task: Task) -> list[Group]:
     """Related coordinates together, each group seeing only what it is closest to, so cost grows in step with width."""
     forest, probe = task.outline, slice(10_000)
-    x = forest.coordinates(task.rows.values[probe], task.cells[:, probe], np.random.default_rng(task.seed))
-    active, states = forest.context(_states(forest.axes, task.cells[:, probe]))
+    x = forest.coordinates(task.rows.values[probe], task.rows.cells[:, probe], np.random.default_rng(task.seed))
+    active, states = forest.context(_states(forest.axes, task.rows.cells[:, probe]))
     everything, varied = np.arange(len(x)), np.flatnonzero(np.ptp(states, axis=1))
     if not forest.is_tuned:
         return [Group(everything, everything, varied)]

@@ -65,7 +65,7 @@ class Forest:
     def context(self, states: Ints) -> tuple[np.ndarray, Bins]:
         """For (n_columns, n_rows) states: which coordinates are active, and the states as features."""
         active = np.array([state == len(axis.fixed) for axis, state in zip(self.axes, states, strict=True)])
-        return active[self.columns], views.features(list(self.states.views), list(states), states.shape[1])
+        return active[self.columns], views.features(self.states.views, states, states.shape[1])
 
     def coordinates(self, values: Floats, cells: Ints, rng: np.random.Generator) -> Singles:
         return np.vstack(
