@@ -96,7 +96,7 @@ def chance(margins: np.ndarray) -> Margins:
 
 def surprise(margins: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Each row's negative log-likelihood."""
-    return np.asarray(np.maximum(margins, 0) - margins * truth + np.log1p(np.exp(-np.abs(margins))))
+    return np.maximum(margins, 0) - margins * truth + np.log1p(np.exp(-np.abs(margins)))
 
 
 def calibrate(

@@ -10,32 +10,31 @@ import numpy as np
 
 from rowloom.generators import selection
 from rowloom.generators.boosting import Boosting
-from rowloom.generators.cascade.descent import Descent
 from rowloom.generators.cascade.ladder import Ladder
 from rowloom.generators.cascade.learning import Work, learn
-from rowloom.generators.cascade.plan import plan
 from rowloom.generators.cascade.step import Sheet, Step, Walk
 from rowloom.generators.interface import Effort, Rows, Sampler
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.crowds import Floats
 from rowloom.tables.storage import stored
 
 JUDGES = 2
 BINS = 128
-NEGATIVES = 1.0
+NEGATIVES = 3
+MAX_NEGATIVES = 100_000
 HELD_OUT = 0.15
-PROBE_ROWS = 4096
+RAKED_BINS = 24
+RAKINGS = 8
 MIN_GAIN = 4
 """In held-out log-likelihood, for each judge."""
 UNREACHED = 0.01
 """The share of the critic's weight that may be out of the pool's reach."""
-WORK = {
-    "normal": Work(
-        Descent(64, 30, 4, 1e-4, table_prior=10), Boosting(300, 0.15, 6, 10, 2e-5, min_weight=10, column_share=0.5)
-    ),
-    "best": Work(Descent(128, 60, 8, 2e-5), Boosting(800, 0.08, 6, 20, min_weight=10, column_share=0.5)),
+# A good generator has the columns and pairs right, so the first trees gain nothing and need patience.
+BOOSTING = {
+    "normal": Boosting(rounds=300, rate=0.16, depth=8, patience=20, min_weight=5, column_share=0.6),
+    "best": Boosting(rounds=800, rate=0.08, depth=8, patience=40, min_weight=5, column_share=0.6),
 }
 MAX_POOL = {"normal": 3.0, "best": 8.0}
 VERDICT = Marginal.of_labels(np.array([0.0, 1.0]), np.zeros(2, bool))
@@ -44,11 +43,15 @@ VERDICT = Marginal.of_labels(np.array([0.0, 1.0]), np.zeros(2, bool))
 @stored("critic")
 @dataclass(frozen=True, eq=False)
 class Critic:
-    """`marginals` and `views` end with the verdict's. `pool` is how many rows to draw for each one that is kept."""
+    """`marginals` and `views` end with the verdict's. `offsets` add to the log-odds of each cell of each column.
+
+    `pool` is how many rows to draw for each one that is kept.
+    """
 
     marginals: tuple[Marginal, ...]
     views: tuple[View, ...]
     judges: tuple[Step, ...]
+    offsets: tuple[Floats, ...]
     pool: float
 
     def sheet(self, values: Floats, is_real: np.ndarray | bool = False) -> Sheet:
@@ -57,7 +60,10 @@ class Critic:
 
     def log_odds(self, values: Floats) -> Floats:
         sheet = self.sheet(values)
-        return np.asarray(np.mean([Walk(judge, sheet).margins() for judge in self.judges], axis=0, dtype=np.float64))
+        total = np.mean([Walk(judge, sheet).margins() for judge in self.judges], axis=0, dtype=np.float64)
+        for offsets, cells in zip(self.offsets, sheet.cells, strict=False):
+            total += offsets[cells]
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,31 +71,50 @@ class Task:
     sampler: Sampler
     rows: Rows
     blank: Critic
-    links: Ints
     work: Work
     seed: int
 
 
 def fit_critic(sampler: Sampler, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Critic | None:
     """None at `quick` effort, and where held-out people show no gain."""
-    if effort not in WORK or len(rows.marginals) < 2:
+    if effort not in BOOSTING or len(rows.marginals) < 2:
         return None
     marginals = (*rows.marginals, VERDICT)
-    blank = Critic(marginals, tuple(View.of(marginal, BINS) for marginal in marginals), (), 1)
-    links = plan(Sheet(rows.marginals, blank.views[:-1], rows.values.T, rows.cells), rows.people).links
-    fitted = runner.map(fit_judge, Task(sampler, rows, blank, links, WORK[effort], seed), range(JUDGES))
+    blank = Critic(marginals, tuple(View.of(marginal, BINS) for marginal in marginals), (), (), 1)
+    fitted = runner.map(fit_judge, Task(sampler, rows, blank, Work(None, BOOSTING[effort]), seed), range(JUDGES))
     judges, gains, probes = zip(*fitted, strict=True)
     if np.mean(gains) < MIN_GAIN:
         return None
-    critic = replace(blank, judges=judges)
-    log_odds = critic.log_odds(np.vstack(probes))
-    return replace(critic, pool=selection.pool_factor(log_odds, error=UNREACHED, most=MAX_POOL[effort]))
+    return _balance(replace(blank, judges=judges), np.vstack(probes), MAX_POOL[effort])
+
+
+def _balance(critic: Critic, probes: Floats, max_pool: float) -> Critic:
+    """Size the pool, and set offsets so that thinning it leaves each column's own distribution alone (raking).
+
+    Thinning cannot add rows where the generator has too few, so unchecked it would bend columns that were right.
+    """
+    log_odds, cells = critic.log_odds(probes), critic.sheet(probes).cells[:-1]
+    pool = selection.pool_factor(log_odds, error=UNREACHED, most=max_pool)
+    groups = [view.coarse_bins(RAKED_BINS) for view in critic.views[:-1]]
+    offsets = [np.zeros(len(group)) for group in groups]
+    for _ in range(RAKINGS):
+        kept = selection.chances(log_odds, int(len(probes) / pool)) * pool
+        for group, column, total in zip(groups, cells, offsets, strict=True):
+            rows = group[column]
+            ratio = (np.bincount(rows, minlength=256) + 10) / (np.bincount(rows, kept, 256) + 10)
+            kept *= ratio[rows]
+            log_odds += np.log(ratio)[rows]
+            total += np.log(ratio)[group]
+    return replace(critic, offsets=tuple(offsets), pool=pool)
 
 
 def fit_judge(task: Task, index: int) -> tuple[Step, float, Floats]:
     """A judge with held-out people of its own, its gain on them, and some synthetic rows that it did not learn."""
     rows, rng = task.rows, np.random.default_rng([task.seed, index, 1])
-    is_held, n_made = rows.held_out(rng, HELD_OUT), int(NEGATIVES * len(rows.people))
+    is_held, n_made = (
+        rows.held_out(rng, HELD_OUT),
+        min(NEGATIVES * len(rows.people), max(MAX_NEGATIVES, len(rows.people))),
+    )
     made = np.vstack([task.sampler.draw(len(part), rng) for part in np.array_split(range(n_made), n_made // 2**15 + 1)])
     is_real = np.arange(len(is_held) + n_made) < len(is_held)
     is_held = np.append(is_held, np.arange(n_made) < is_held.mean() * n_made)
@@ -100,7 +125,6 @@ def fit_judge(task: Task, index: int) -> tuple[Step, float, Floats]:
     verdict, nothing = len(rows.marginals), np.empty(0, np.int64)
     context = np.array(sorted(range(verdict), key=lambda column: -len(rows.marginals[column])))
     ladder = Ladder.grow(np.bincount(is_real).astype(np.float64), 0, lambda states: (states, 1))
-    outline = Step(verdict, context, task.links, nothing, nothing, np.empty((0, 1)), ladder)
-    return *learn(outline, sheet, people, int((~is_held).sum()), task.work, rng), made[
-        : min(PROBE_ROWS, is_held[-n_made:].sum())
-    ]
+    outline = Step(verdict, context, nothing.reshape(0, 2), nothing, nothing, np.empty((0, 1)), ladder)
+    judge, gain = learn(outline, sheet, people, int((~is_held).sum()), task.work, rng)
+    return judge, gain, made[is_held[-n_made:]]

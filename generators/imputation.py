@@ -44,7 +44,7 @@ def _best_guess(draws: Floats, missing: np.ndarray, is_label: np.ndarray) -> Flo
     ranked = np.sort(draws[:, labels], axis=0)
     run_starts = np.maximum.accumulate(np.arange(len(draws))[:, None] * (np.diff(ranked, axis=0, prepend=-1) > 0))
     guess[labels] = ranked[np.argmax(np.arange(len(draws))[:, None] - run_starts, axis=0), np.arange(labels.sum())]
-    return np.asarray(guess)
+    return guess
 
 
 def _put(series: pd.Series, gaps: np.ndarray, values: pd.Series) -> pd.Series:

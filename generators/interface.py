@@ -32,7 +32,7 @@ class Rows:
     def held_out(self, rng: np.random.Generator, share: float) -> np.ndarray:
         """A mask of the rows of a random `share` of people, for early stopping."""
         order = rng.permutation(self.people.max() + 1)
-        return np.asarray(order[self.people] < share * len(order))
+        return order[self.people] < share * len(order)
 
 
 class Proposal(Protocol):

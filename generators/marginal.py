@@ -28,11 +28,11 @@ class Region:
     share: Floats
 
     def shares(self, n_cells: int) -> Floats:
-        return np.bincount(self.cell, self.share, n_cells)
+        return np.bincount(self.cell, self.share, n_cells).astype(np.float64)
 
     def holds(self, values: Floats) -> np.ndarray:
         piece = np.maximum(np.searchsorted(np.sort(self.low), values, "right") - 1, 0)
-        return np.asarray((values >= np.sort(self.low)[piece]) & (values <= np.sort(self.high)[piece]))
+        return (values >= np.sort(self.low)[piece]) & (values <= np.sort(self.high)[piece])
 
     def draw(self, marginal: "Marginal", cells: Ints, rng: np.random.Generator) -> Floats:
         """A value of the region in each of `cells`, or in the next cell that the region reaches."""
@@ -96,6 +96,11 @@ class Marginal:
     def borders(self) -> Floats:
         return self.high[: self.n_known - 1] / 2 + self.low[1 : self.n_known] / 2
 
+    def spikes(self, share: float) -> np.ndarray:
+        """Which cells are one value that holds at least `share` of the rows and stands far above the cells near it."""
+        around = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(self.counts, 3, "reflect"), 7), axis=1)
+        return (self.low == self.high) & (self.counts >= np.maximum(share * self.counts.sum(), 3 * around))
+
     def locate(self, values: Floats) -> Ints:
         """The nearest cell of each value."""
         if self.is_label:
@@ -136,14 +141,14 @@ def _points(held: Ints) -> np.ndarray:
     rare = np.pad(np.where(held < CROWD, held, 0), 1)
     is_point = (held >= CROWD) & (held >= 4 * np.maximum(rare[:-2], rare[2:]))
     is_point[np.argsort(-held, kind="stable")[MAX_POINTS:]] = False
-    return np.asarray(is_point)
+    return is_point
 
 
 def _wide_gaps(values: Floats) -> np.ndarray:
     spans = np.pad(values[GAP_NEIGHBOURS:] - values[:-GAP_NEIGHBOURS], GAP_NEIGHBOURS, constant_values=np.inf)
     gaps = np.diff(values)
     beside = np.minimum(spans[: len(gaps)], spans[len(spans) - len(gaps) :])
-    return np.asarray(gaps > WIDE_GAP * beside)
+    return gaps > WIDE_GAP * beside
 
 
 @numba.njit(cache=True, nogil=True)

@@ -71,7 +71,10 @@ class Model:
         `where` gives columns a value, a list of values or a closed range: `{"plan": "gold", "age": (30, 40)}`.
         `shares` rebalances one column: `{"fraud": {True: 0.5, False: 0.5}}`.
         """
-        return pd.concat(self.batches(n_rows, seed, where=where, shares=shares, threads=threads), ignore_index=True)
+        frames = list(self.batches(n_rows, seed, where=where, shares=shares, threads=threads))
+        # Made-up identifiers have other categories in each batch, and pandas joins those as text.
+        categories = {name: "category" for name, dtype in frames[0].dtypes.items() if dtype == "category"}
+        return pd.concat(frames, ignore_index=True).astype(categories)
 
     def batches(
         self,

@@ -8,7 +8,7 @@ from rowloom.tables.crowds import Floats, Ints
 def normalised(log_weights: Floats) -> Floats:
     """Weights that add up to 1 along the last axis, or are all 0."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True, initial=-1e300))
-    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
 
 
 def resample(log_weights: Floats, n_draws: int, rng: np.random.Generator) -> Ints:
@@ -26,7 +26,7 @@ def chances(log_weights: Floats, n_rows: int) -> Floats:
     ranked = np.sort(weights)
     rest = np.cumsum(ranked)[::-1][:n_rows]
     scales = (n_rows - np.arange(n_rows)) / rest
-    return np.asarray(np.minimum(weights * scales[np.argmax(ranked[::-1][:n_rows] * scales <= 1 + 1e-9)], 1))
+    return np.minimum(weights * scales[np.argmax(ranked[::-1][:n_rows] * scales <= 1 + 1e-9)], 1)
 
 
 def pool_factor(log_weights: Floats, *, error: float, most: float) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rowloom.errors import InputError
 from rowloom.generators.critic import fit_critic
-from rowloom.generators.interface import Effort, Generator, Rows
+from rowloom.generators.interface import Generator, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.model import Model, whole_number
 from rowloom.generators.registry import EFFORTS, GENERATORS
@@ -79,7 +79,7 @@ def train(
     marginals = tuple(_marginal(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
     chosen = _choose(marginals, values, MAX_ROWS[effort], rng)
     rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals)
-    work: dict[str, Any] = {"effort": cast(Effort, effort), "seed": int(rng.integers(2**63)), "runner": runner}
+    work: dict[str, Any] = {"effort": effort, "seed": int(rng.integers(2**63)), "runner": runner}
     with one_blas_thread():
         sampler = method.fit(rows, **work)
         judge = fit_critic(sampler, rows, **work) if critic else None
@@ -109,4 +109,4 @@ def _choose(marginals: tuple[Marginal, ...], values: Floats, most: int, rng: np.
     if len(order) <= most:
         return order
     firsts = [np.unique(x[order], return_index=True)[1] for m, x in zip(marginals, values.T, strict=True) if m.is_label]
-    return np.asarray(order[np.unique(np.concatenate([np.arange(most), *firsts]))])
+    return order[np.unique(np.concatenate([np.arange(most), *firsts]))]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from rowloom.generators.marginal import Marginal
@@ -13,12 +12,13 @@ from rowloom.generators.trees import Bins
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
-Singles = NDArray[np.float32]
+Singles = Floats
+"""Floats of 32 bits."""
 
 BINS = 64
 NUMBER_KNOTS = 8
 LABEL_KNOTS = 512
-SPIKE_SHARE = 0.03
+SPIKE_SHARE = 0.008
 
 
 @stored("view")
@@ -42,17 +42,20 @@ class View:
             bins, knots = np.minimum(rank, n_bins - 1), np.minimum(rank, LABEL_KNOTS - 1)
             return cls(bins.astype(np.uint8), knots.astype(np.float32), np.zeros(len(rank), np.float32), len(rank) > 2)
         shares = marginal.counts / marginal.counts.sum()
-        is_spike = (shares >= SPIKE_SHARE) & (marginal.low == marginal.high) | marginal.is_null
+        is_spike = marginal.spikes(SPIKE_SHARE) | marginal.is_null
         scores = _normal_scores(shares * ~marginal.is_null) * ~marginal.is_null
-        return cls(_number_bins(shares, is_spike, n_bins), _number_knots(shares, is_spike), np.float32(scores), False)
+        return cls(
+            _number_bins(shares, is_spike, n_bins), _number_knots(shares, is_spike), scores.astype(np.float32), False
+        )
+
+    def coarse_bins(self, n_bins: int) -> Ints:
+        """A number's bins merged into at most `n_bins`. Labels keep theirs."""
+        bins = self.bins.astype(np.int64)
+        return bins if self.is_label else bins * n_bins // max(bins.max() + 1, n_bins)
 
     @property
     def n_knots(self) -> int:
         return int(np.ceil(self.knots.max())) + 1
-
-
-FLAG = View(np.array([0, 1], np.uint8), np.array([0, 1], np.float32), np.zeros(2, np.float32), False)
-"""The view of a yes or no."""
 
 
 def features(views: Sequence[View], cells: Sequence[Ints] | Ints, n_rows: int, spare: int = 0) -> Bins:
@@ -64,14 +67,14 @@ def features(views: Sequence[View], cells: Sequence[Ints] | Ints, n_rows: int, s
 
 
 def _normal_scores(weights: Floats) -> Floats:
-    return np.asarray(ndtri(np.clip((np.cumsum(weights) - weights / 2) / weights.sum(), 1e-7, 1 - 1e-7)))
+    return ndtri(np.clip((np.cumsum(weights) - weights / 2) / weights.sum(), 1e-7, 1 - 1e-7))
 
 
 def _number_bins(shares: Floats, is_spike: np.ndarray, n_bins: int) -> Bins:
     """About `n_bins` bins, finer in the tails, with each spike on its own."""
     if len(shares) <= n_bins:
         return np.arange(len(shares), dtype=np.uint8)
-    weights = np.minimum(shares, SPIKE_SHARE)
+    weights = np.minimum(shares, 2 / n_bins)
     rank = (np.cumsum(weights) - weights / 2) / weights.sum()
     even = (np.arcsin(np.sqrt(rank)) * 2 / np.pi * n_bins).astype(np.int64)
     bins = np.cumsum(np.append(False, (np.diff(even) > 0) | is_spike[1:] | is_spike[:-1]))

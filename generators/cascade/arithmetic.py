@@ -12,7 +12,7 @@ GUESS_ROWS = 4000
 COPY_SHARE = 0.003
 
 
-def copied(sheet: Sheet, people: Ints, column: int, numbers: Ints) -> list[int]:
+def copied(sheet: Sheet, people: Ints, column: int, numbers: Ints) -> Ints:
     """Those of the columns `numbers` that this one equals far more often than it does in other rows."""
     found, taken = [], np.zeros(len(people), bool)
     for source in numbers:
@@ -21,19 +21,19 @@ def copied(sheet: Sheet, people: Ints, column: int, numbers: Ints) -> list[int]:
         if is_frequent and same.sum() > 10 * sheet.is_copy(column, source, shift=len(people) // 2).sum():
             found.append(int(source))
             taken |= same
-    return found
+    return np.array(found, np.int64)
 
 
-def guesses(earlier: Floats, x: Floats) -> Floats:
-    """(n_guesses, n_earlier): weights that guess `x` from the (n_earlier, n_rows) numbers, with a last for 1.
+def guesses(earlier: Floats, x: Floats) -> tuple[Floats, Ints]:
+    """(n_guesses, n_earlier + 1): weights, then an offset, that guess `x` from the (n_earlier, n_rows) numbers.
 
     They are the most closely related columns as they are, and a fit of least absolute error, which finds sums and
-    differences that hold in most rows.
+    differences that hold in most rows. Those columns' positions come second, the closest first.
     """
     rows = np.flatnonzero(~np.isnan(x))[:GUESS_ROWS]
     design, x = np.column_stack([np.nan_to_num(earlier[:, rows].T), np.ones(len(rows))]), x[rows]
     if not len(earlier) or len(x) < 2 * design.shape[1] or not np.ptp(x):
-        return np.empty((0, len(earlier) + 1))
+        return np.empty((0, len(earlier) + 1)), np.empty(0, np.int64)
     size = np.abs(design).max(axis=0) + 1e-300
     scaled, weight = design / size, np.ones(len(x))
     for _ in range(10):
@@ -45,4 +45,5 @@ def guesses(earlier: Floats, x: Floats) -> Floats:
     ranks, truth = np.searchsorted(np.sort(x), design @ candidates.T), np.searchsorted(np.sort(x), x)
     related = 1 - np.abs(ranks - truth[:, None]).mean(axis=0) / np.abs(truth - np.median(truth)).mean() / 1.5
     best = np.append(np.argsort(-related[:-1], kind="stable")[:NEIGHBOURS], len(earlier))
-    return np.asarray(candidates[best[related[best] > RELATED]])
+    best = best[related[best] > RELATED]
+    return candidates[best], best[best < len(earlier)]

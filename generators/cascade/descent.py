@@ -31,7 +31,7 @@ class Descent:
     tolerance: float
     rate: float = 0.01
     memory: float = 0.98
-    prior: float = 1.5
+    prior: float = 3
     table_prior: float = 30
     plane_prior: float = 8
 
@@ -48,7 +48,7 @@ def train(
     def network_in(flat: Singles) -> Network:
         return Network(*(part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)))
 
-    weights, slopes, priors, average, *moments = np.zeros((6, ends[-1]), np.float32)
+    weights, slopes, priors, average, mean, square = np.zeros((6, ends[-1]), np.float32)
     network, gradient, averaged = network_in(weights), network_in(slopes), network_in(average)
     _initialise(network, network_in(priors), inputs.starts, settings, rng)
     priors /= n_train
@@ -64,7 +64,15 @@ def train(
         network.backward(batch, activations, by_outputs, gradient)
         rate = settings.rate * min(1, step / WARM_UP) * (1 - 0.9 * step / (settings.checks * n_steps))
         _adam(
-            weights, slopes, *moments, average, priors, F(1 / size), F(rate), F(min(settings.memory, step / (step + 5)))
+            weights,
+            slopes,
+            mean,
+            square,
+            average,
+            priors,
+            F(1 / size),
+            F(rate),
+            F(min(settings.memory, step / (step + 5))),
         )
         if step % n_steps == 0:
             unused = np.zeros_like(gradient.planes)

@@ -1,17 +1,17 @@
 """Fits a cascade: one independent job for each column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from rowloom.generators.boosting import Boosting
-from rowloom.generators.cascade import arithmetic, likeness
+from rowloom.generators.cascade import likeness
 from rowloom.generators.cascade.descent import Descent
 from rowloom.generators.cascade.ladder import Ladder, balanced
 from rowloom.generators.cascade.learning import Work, learn
 from rowloom.generators.cascade.model import Cascade
-from rowloom.generators.cascade.plan import Plan, numbers, plan
+from rowloom.generators.cascade.plan import Place, blur, plan
 from rowloom.generators.cascade.step import Sheet, Step
 from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.runner import Runner
@@ -22,7 +22,7 @@ HELD_OUT = 0.1
 LIKENESS_COLUMNS = 12
 WORK = {
     "quick": Work(Descent(32, checks=6, patience=1, tolerance=3e-3, rate=0.02), Boosting(20, 0.4, 4, 2, 1e-3)),
-    "normal": Work(Descent(64, checks=40, patience=4, tolerance=3e-4), Boosting(150, 0.25, 6, 3, 1e-4, min_gain=1)),
+    "normal": Work(Descent(64, checks=26, patience=3, tolerance=3e-4), Boosting(150, 0.25, 6, 3, 1e-4, min_gain=1)),
     "best": Work(Descent(128, checks=120, patience=12, tolerance=2e-5), Boosting(600, 0.1, 6, 10, 1e-5, min_gain=1)),
 }
 
@@ -31,7 +31,7 @@ WORK = {
 class Task:
     rows: Rows
     views: tuple[View, ...]
-    plan: Plan
+    places: dict[int, Place]
     work: Work
     seed: int
 
@@ -40,11 +40,11 @@ class Task:
 class CascadeGenerator:
     def fit(self, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Cascade:
         views = tuple(View.of(marginal) for marginal in rows.marginals)
-        task = Task(rows, views, plan(_sheet(rows, views), rows.people), WORK[effort], seed)
-        contexts = task.plan.contexts
-        longest_first = sorted(contexts, key=lambda c: -len(contexts[c]) * np.log(len(rows.marginals[c])))
-        steps = {step.column: step for step in runner.map(fit_column, task, longest_first)}
-        return Cascade(rows.marginals, views, tuple(steps[column] for column in contexts))
+        places = plan(_sheet(rows, views), rows.people)
+        rows = replace(rows, values=blur(_sheet(rows, views), places, np.random.default_rng(seed)).values.T)
+        longest_first = sorted(places, key=lambda c: -len(places[c].context) * np.log(len(rows.marginals[c])))
+        steps = runner.map(fit_column, Task(rows, views, places, WORK[effort], seed), longest_first)
+        return Cascade(rows.marginals, views, tuple(steps[longest_first.index(column)] for column in places))
 
 
 def fit_column(task: Task, column: int) -> Step:
@@ -53,31 +53,30 @@ def fit_column(task: Task, column: int) -> Step:
     is_held = task.rows.held_out(rng, HELD_OUT)
     order, n_train = np.argsort(is_held, kind="stable"), int((~is_held).sum())
     sheet = _sheet(task.rows, task.views).take(order)
-    return learn(_outline(sheet, task.plan, column, n_train), sheet, task.rows.people[order], n_train, task.work, rng)[
-        0
-    ]
+    return learn(
+        Step(column, *task.places[column], _ladder(sheet, column, task.places[column], n_train)),
+        sheet,
+        task.rows.people[order],
+        n_train,
+        task.work,
+        rng,
+    )[0]
 
 
 def _sheet(rows: Rows, views: tuple[View, ...]) -> Sheet:
     return Sheet(rows.marginals, views, rows.values.T, rows.cells)
 
 
-def _outline(sheet: Sheet, plan: Plan, column: int, n_train: int) -> Step:
-    """A step with its states, ladder and guesses."""
-    marginal, context = sheet.marginals[column], plan.contexts[column]
-    copies, links = plan.links[plan.links[:, 0] == column, 1], plan.links[np.isin(plan.links, context).all(axis=1)]
-    counts = np.bincount(sheet.states(column, copies), minlength=len(marginal) + len(copies)).astype(np.float64)
-    if marginal.is_label:
-        centres, others = np.empty((len(marginal), 0)), context[:LIKENESS_COLUMNS]
-        if len(others) and len(marginal) > 2:
-            views, cells = [sheet.views[c] for c in others], sheet.cells[others, :n_train]
-            centres = likeness.centres(views, list(cells), sheet.cells[column, :n_train], len(marginal))
-        ladder = Ladder.grow(counts, 0, partial(likeness.divide, counts, centres))
-    else:
-        ladder = Ladder.grow(counts, marginal.n_known, partial(_divide_numbers, counts, marginal.n_known))
-    earlier = numbers(sheet, column, context)
-    guesses = arithmetic.guesses(sheet.values[earlier, :n_train], sheet.values[column, :n_train])
-    return Step(column, context, links, copies, earlier, guesses, ladder)
+def _ladder(sheet: Sheet, column: int, place: Place, n_train: int) -> Ladder:
+    marginal, others = sheet.marginals[column], place.context[:LIKENESS_COLUMNS]
+    counts = 1.0 * np.bincount(sheet.states(column, place.copies), minlength=len(marginal) + len(place.copies))
+    if not marginal.is_label:
+        return Ladder.grow(counts, marginal.n_known, partial(_divide_numbers, counts, marginal.n_known))
+    centres: Floats = np.empty((len(marginal), 0))
+    if len(others) and len(marginal) > 2:
+        views, cells = [sheet.views[c] for c in others], list(sheet.cells[others, :n_train])
+        centres = likeness.centres(views, cells, sheet.cells[column, :n_train], len(marginal))
+    return Ladder.grow(counts, 0, partial(likeness.divide, counts, centres))
 
 
 def _divide_numbers(counts: Floats, n_ordered: int, states: Ints) -> tuple[Ints, int]:

@@ -79,7 +79,7 @@ class Steering:
                     going = nodes >= 0
                     q = chances[going].astype(np.float64)
                     traces[place].append((walk.rows[going], nodes[going], right[going] - q, q * (1 - q)))
-            sheet.fill(step, ~walk.arrived, rng)
+            sheet.fill(step.column, step.copies, ~walk.arrived, rng)
             if step.column in self.regions:
                 log_weights += self._confine(sheet, step.column, ~walk.arrived, rng)
         return sheet.values.T, log_weights
@@ -101,7 +101,7 @@ def _newton_step(weights: Floats, nodes: np.ndarray, excess: Floats, variance: F
         for terms in (weights * excess, weights * variance, weights**2 * np.maximum(variance, excess**2))
     )
     sureness = np.clip(1 - 4 * noise / np.maximum(slope**2, 1e-300), 0, 1)
-    return np.asarray(np.clip(sureness * slope / (curvature + 1e-3), -2.5, 2.5))
+    return np.clip(sureness * slope / (curvature + 1e-3), -2.5, 2.5)
 
 
 def _guide(
@@ -113,7 +113,7 @@ def _guide(
     right = walk.nodes == walk.step.ladder.children[:, 1].take(nodes, mode="clip")
     proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
     log_weights[walk.rows] += np.where(nodes >= 0, -surprise(margins, right) - proposed, 0)
-    return np.asarray(right)
+    return right
 
 
 def complete(
@@ -135,7 +135,7 @@ def complete(
         owner = np.repeat(np.arange(len(gaps)), n_particles)
         sheet = Sheet.of(marginals, views, known).take(owner)
         log_weights = np.zeros((len(gaps), n_particles))
-        for place, step in enumerate(steps):
+        for step in steps:
             # Particles are resampled just before they branch, when copies of the best can still grow apart.
             branching = np.flatnonzero(gaps[:, step.column])
             kept = branching[:, None] * n_particles + selection.resample(log_weights[branching], n_particles, rng)
@@ -149,7 +149,7 @@ def complete(
                 sheet,
                 step,
                 gaps[owner, step.column],
-                gaps[:, step.context].any(axis=1)[owner],
+                gaps[:, step.context].sum(axis=1)[owner] > 0,
                 log_weights.ravel(),
                 rng,
             )
@@ -173,7 +173,7 @@ def _advance(
         margins = walk.margins()
         drawn = chance(margins + tilt.take(walk.nodes, mode="clip"))
         _guide(walk, margins, np.where(is_missing[walk.rows], drawn, walk.goes_right(positions)), gained, rng)
-    part.fill(step, ~walk.arrived, rng)
+    part.fill(step.column, step.copies, ~walk.arrived, rng)
     log_weights[rows] += gained
     for whole, filled in (sheet.values, part.values), (sheet.cells, part.cells):
         whole[step.column, rows[is_missing]] = filled[step.column, is_missing]

@@ -38,7 +38,7 @@ def log_odds(outputs: Singles, planes: Singles, ladder: Ladder, nodes: Nodes) ->
     if len(outputs) > RANK:
         start, cut, stop = (_mass_below(outputs, edge.take(nodes)) for edge in ladder.edges)
         margins += np.log((np.maximum(stop - cut, 0) + FLOOR) / (np.maximum(cut - start, 0) + FLOOR))
-    return np.asarray(margins)
+    return margins
 
 
 def learn(

@@ -16,10 +16,10 @@ MIN_ROWS = 24
 MIN_TREE_ROWS = 200
 MIN_GAIN = 2.0
 """In held-out log-likelihood, for a part of a level to be kept."""
-IDLE_LEVELS = 2
+IDLE_LEVELS = 3
 """After this many levels in a row whose trees gained nothing, deeper ones get none."""
 PAIR_COLUMNS = 4
-PAIR_LABELS = 9
+PAIR_LABELS = 12
 PAIR_PRIOR = 2.0
 MAX_PAIRS = 2**20
 
@@ -40,7 +40,8 @@ def learn(
     if work.descent:
         network = descent.train(Walk(step, sheet).inputs(), step.ladder, positions, n_train, work.descent, rng)
         step = replace(step, network=network)
-    walk, levels, gains = Walk(step, sheet), [], []
+    levels: list[Level] = []
+    walk, gains = Walk(step, sheet), []
     for _ in walk.depths(slack=0):
         right, n_fit = walk.goes_right(positions), int(np.searchsorted(walk.rows, n_train))
         if len(right) < MIN_ROWS or n_fit in (0, len(right)):
@@ -63,7 +64,7 @@ def _level(walk: Walk, right: np.ndarray, people: Ints, n_fit: int, boosting: Bo
     hints, margins = walk.hints(), walk.step.ladder.odds[walk.nodes]
     trust, total = calibrate(margins[held], hints[held], right[held], prior=0.8, strength=5)
     margins += np.float32(trust) * hints
-    sizes = {c: len(walk.sheet.marginals[c]) for c in walk.step.context if walk.sheet.marginals[c].is_label}
+    sizes = {column: walk.sheet.views[column].n_knots for column in walk.step.context}
     n_nodes, pairs = int(np.diff(walk.step.ladder.levels)[walk.depth]), []
     for column in [c for c, size in sizes.items() if PAIR_LABELS <= size <= MAX_PAIRS // n_nodes][:PAIR_COLUMNS]:
         places = walk.pairs(column)
@@ -90,4 +91,4 @@ def _corrections(places: Ints, n_places: int, margins: Margins, right: np.ndarra
         p = chance(margins + corrections[places])
         slope = np.bincount(places, right - p, n_places) - PAIR_PRIOR * corrections
         corrections += np.clip(slope / (np.bincount(places, p * (1 - p), n_places) + PAIR_PRIOR), -2, 2)
-    return np.asarray(corrections * (holders(places, people, n_places) >= CROWD))
+    return corrections * (holders(places, people, n_places) >= CROWD)

@@ -29,7 +29,7 @@ def centres(views: Sequence[View], cells: Sequence[Ints], labels: Ints, n_labels
     inner = residuals @ residuals.T if n_labels == size else residuals.T @ residuals
     squares, axes = scipy.linalg.eigh(inner, subset_by_index=(max(size - RANK, 0), size - 1))
     places = axes * np.sqrt(np.maximum(squares, 0)) if n_labels == size else residuals @ axes
-    return np.asarray(places / np.sqrt(sizes + RIDGE)[:, None])
+    return places / np.sqrt(sizes + RIDGE)[:, None]
 
 
 def divide(counts: Floats, centres: Floats, states: Ints) -> tuple[Ints, int]:

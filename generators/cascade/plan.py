@@ -13,33 +13,46 @@ from rowloom.tables.crowds import Floats, Ints
 MAX_CONTEXT = 32
 FEW_LABELS = 4
 RARE_CLASS = 0.05
-ASSOCIATION_ROWS = 20_000
+PROBE_ROWS = 20_000
 ASSOCIATION_BINS = 12
 
 
-class Plan(NamedTuple):
-    """`contexts` has the columns in the order of drawing. Each of `links` is a column and an earlier one it copies."""
+class Place(NamedTuple):
+    """What a column may look at: the fields of `Step` of the same names."""
 
-    contexts: dict[int, Ints]
+    context: Ints
     links: Ints
+    copies: Ints
+    numbers: Ints
+    guesses: Floats
 
 
-def plan(sheet: Sheet, people: Ints) -> Plan:
+def plan(sheet: Sheet, people: Ints) -> dict[int, Place]:
+    """The columns in the order of drawing. A link is a pair of numbers that are often equal or usually close."""
     order = sorted(range(len(sheet.marginals)), key=lambda column: _turn(sheet.marginals[column]))
     varied = {column for column in order if np.count_nonzero(sheet.marginals[column].counts) > 1}
-    probe = sheet.take(np.arange(min(len(people), ASSOCIATION_ROWS)))
-    association, contexts, links = _association(probe), {}, []
-    for place, column in enumerate(order):
-        earlier = np.array([c for c in order[:place] if c in varied and column in varied], np.int64)
-        contexts[column] = earlier[np.argsort(-association[column, earlier], kind="stable")[:MAX_CONTEXT]]
-        sources = arithmetic.copied(probe, people[:ASSOCIATION_ROWS], column, numbers(sheet, column, contexts[column]))
-        links += [(column, source) for source in sources]
-    return Plan(contexts, np.array(links, np.int64).reshape(-1, 2))
+    probe = sheet.take(np.arange(min(len(people), PROBE_ROWS)))
+    association, places, links = _association(probe), {}, np.empty((0, 2), np.int64)
+    for turn, column in enumerate(order):
+        earlier = np.array([c for c in order[:turn] if c in varied and column in varied], np.int64)
+        context = earlier[np.argsort(-association[column, earlier], kind="stable")[:MAX_CONTEXT]]
+        numbers = context[[not (sheet.marginals[column].is_label or sheet.marginals[c].is_label) for c in context]]
+        copies = arithmetic.copied(probe, people[:PROBE_ROWS], column, numbers)
+        guesses, neighbours = arithmetic.guesses(probe.values[numbers], probe.values[column])
+        places[column] = Place(context, links[np.isin(links, context).all(axis=1)], copies, numbers, guesses)
+        links = np.vstack([links, *([column, source] for source in np.union1d(copies, numbers[neighbours[:1]]))])
+    return places
 
 
-def numbers(sheet: Sheet, column: int, context: Ints) -> Ints:
-    """The numbers in a number's context."""
-    return np.array([c for c in context if not (sheet.marginals[column].is_label or sheet.marginals[c].is_label)], int)
+def blur(sheet: Sheet, places: dict[int, Place], rng: np.random.Generator) -> Sheet:
+    """`sheet` with each value drawn anew within its cell, and copies kept.
+
+    Drawn rows are only that fine. A model that learnt from the real detail would meet noise in its place.
+    """
+    blurred = Sheet.blank(sheet.marginals, sheet.views, sheet.cells.shape[1])
+    for column, place in places.items():
+        blurred.fill(column, place.copies, sheet.states(column, place.copies), rng)
+    return blurred
 
 
 def _turn(marginal: Marginal) -> tuple[int, float]:
@@ -59,8 +72,7 @@ def _association(sheet: Sheet) -> Floats:
     n_columns, n_rows = sheet.cells.shape
     coarse = np.empty(sheet.cells.shape, np.int64)
     for view, column, out in zip(sheet.views, sheet.cells, coarse, strict=True):
-        bins = view.bins.astype(np.int64)
-        out[:] = (bins if view.is_label else bins * ASSOCIATION_BINS // max(bins.max() + 1, ASSOCIATION_BINS))[column]
+        out[:] = view.coarse_bins(ASSOCIATION_BINS)[column]
     surprise = entr(np.arange(n_rows + 1) / n_rows)
     sizes, alone = coarse.max(axis=1, initial=0) + 1, [surprise[np.bincount(column)].sum() for column in coarse]
     association = np.zeros((n_columns, n_columns))

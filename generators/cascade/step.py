@@ -14,19 +14,27 @@ from rowloom.generators.cascade.ladder import STRATA, Ladder, Nodes, descend
 from rowloom.generators.cascade.network import Inputs, Network
 from rowloom.generators.marginal import Marginal, locate
 from rowloom.generators.trees import Bins, Margins, Trees
-from rowloom.generators.views import FLAG, View
+from rowloom.generators.views import View
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
 NODE_BINS = 64
 HINT_BINS = 48
 VERY_COMMON = 0.01
+GAP_CELLS = 48
+GAP = View(
+    bins=np.arange(GAP_CELLS + 2, dtype=np.uint8),
+    knots=np.append(np.linspace(0, 11, GAP_CELLS), [12, 13]).astype(np.float32),
+    scores=np.append(np.linspace(-1.5, 1.5, GAP_CELLS), [0, 0]).astype(np.float32),
+    is_label=False,
+)
+"""The view of `Sheet.gaps`."""
 
 
 @stored("cascade-pairs")
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """A correction for each pair of a node of one level and a label of the earlier `column`, node by node."""
+    """A correction for each node of one level, with each label, spike or range of the earlier `column`."""
 
     column: int
     corrections: np.ndarray
@@ -45,7 +53,7 @@ class Level:
 @stored("cascade-step")
 @dataclass(frozen=True, eq=False)
 class Step:
-    """How one column follows from the earlier ones in `context`, and from whether each pair in `links` is equal.
+    """How one column follows from the earlier ones in `context`, and from the gap within each pair of `links`.
 
     Its states are its marginal's cells, then one for each of `copies`: "equal to that earlier column".
     `guesses` weigh the earlier `numbers`. Below the last of `levels`, the nodes' own odds decide.
@@ -88,23 +96,30 @@ class Sheet:
         marginal = self.marginals[column]
         is_unusual = (marginal.low < marginal.high) | (marginal.counts < VERY_COMMON * marginal.counts.sum())
         gap = np.abs(self.values[column] - np.roll(self.values[source], shift))
-        return np.asarray((gap <= 1e-3 * marginal.spacing) & is_unusual[self.cells[column]])
+        return (gap <= 1e-3 * marginal.spacing) & is_unusual[self.cells[column]]
+
+    def gaps(self, column: int, source: int) -> Ints:
+        """How far apart two numbers are for their size, most finely near 0. Then come "equal" and "a copy"."""
+        a, b = np.nan_to_num(self.values[column]), np.nan_to_num(self.values[source])
+        gap = (a - b) / (np.abs(a - b) + 0.05 * (np.abs(a) + np.abs(b)) + 1e-300)
+        cells = np.minimum((gap * 1.05 + 1) * (GAP_CELLS / 2), GAP_CELLS - 1).astype(np.int64)
+        return np.where(self.is_copy(column, source), GAP_CELLS + 1, np.where(a == b, GAP_CELLS, cells))
 
     def states(self, column: int, copies: Ints) -> Ints:
         states = self.cells[column].copy()
         for state, source in reversed(list(enumerate(copies, len(self.marginals[column])))):
             states[self.is_copy(column, source)] = state
-        return np.asarray(states)
+        return states
 
-    def fill(self, step: Step, states: np.ndarray, rng: np.random.Generator) -> None:
-        """Give each row a value of the step's column, in its state."""
-        marginal, values, cells = self.marginals[step.column], self.values[step.column], self.cells[step.column]
-        cells[:] = np.minimum(states, marginal.n_known - 1 if len(step.copies) else len(marginal))
+    def fill(self, column: int, copies: Ints, states: np.ndarray, rng: np.random.Generator) -> None:
+        """Give each row a value of `column`, in its state."""
+        marginal, values, cells = self.marginals[column], self.values[column], self.cells[column]
+        cells[:] = np.minimum(states, marginal.n_known - 1 if len(copies) else len(marginal))
         cells[states == len(marginal) - 1] = len(marginal) - 1
         values[:] = marginal.low[cells]
         if (marginal.low < marginal.high).any():
             values[:] = marginal.spread(values, marginal.high[cells], rng.random(len(cells)))
-        for state, source in enumerate(step.copies, len(marginal)):
+        for state, source in enumerate(copies, len(marginal)):
             rows = np.flatnonzero(states == state)
             copied = np.clip(self.values[source, rows], marginal.low[0], marginal.high[marginal.n_known - 1])
             # A null has nothing to copy, so those few rows get any value.
@@ -122,8 +137,8 @@ class Walk:
         self.step, self.sheet, self.rows, self.depth = step, sheet, np.arange(n_rows), 0
         self.nodes: Nodes = np.full(n_rows, step.ladder.root, np.int32)
         self.arrived, self.order = self.nodes.copy(), np.empty(0, np.int64)
-        self.views = [sheet.views[c] for c in step.context] + [FLAG] * len(step.links)
-        self.cells = [sheet.cells[c] for c in step.context] + [sheet.is_copy(*link) * 1 for link in step.links]
+        self.views = [sheet.views[c] for c in step.context] + [GAP] * len(step.links)
+        self.cells = [sheet.cells[c] for c in step.context] + [sheet.gaps(*link) for link in step.links]
         self.bins: Bins = views.features(self.views, self.cells, n_rows, spare=2 + len(step.guesses))
         self.guessed = np.empty((len(step.guesses), n_rows), np.int64)
         for out, (*weights, offset) in zip(self.guessed, step.guesses, strict=True):
@@ -161,7 +176,8 @@ class Walk:
     def pairs(self, column: int) -> Ints:
         """Each row's place in a `Pairs` of this level; negative once it has arrived."""
         node = self.nodes - self.step.ladder.levels[self.depth]
-        return np.asarray(node * len(self.sheet.marginals[column]) + self.sheet.cells[column].take(self.rows))
+        view = self.sheet.views[column]
+        return node * view.n_knots + np.rint(view.knots).astype(np.int64)[self.sheet.cells[column, self.rows]]
 
     def margins(self) -> Margins:
         margins = self.step.ladder.odds.take(self.nodes, mode="clip")
@@ -175,7 +191,7 @@ class Walk:
 
     def goes_right(self, positions: Ints) -> np.ndarray:
         """Which way each row must go to reach the leaf at its position."""
-        return np.asarray(positions[self.rows] >= self.step.ladder.cuts.take(self.nodes, mode="clip"))
+        return positions[self.rows] >= self.step.ladder.cuts.take(self.nodes, mode="clip")
 
     def move(self, right: np.ndarray) -> None:
         children = self.step.ladder.children.take(2 * self.nodes + right, mode="clip")
@@ -193,14 +209,15 @@ class Walk:
         """Draw the step's column for every row."""
         for _ in self.depths():
             self.sample(chance(self.margins()), rng)
-        self.sheet.fill(self.step, ~self.arrived, rng)
+        self.sheet.fill(self.step.column, self.step.copies, ~self.arrived, rng)
 
     def _set_aside(self) -> None:
         self.arrived[self.rows] = self.nodes
         going = np.flatnonzero(self.nodes >= 0)
         self.rows, self.nodes = self.rows[going], self.nodes[going]
         if self.depth < len(self.step.levels) or not self.step.levels:
-            self.bins, self.guessed, self.outputs = (x.take(going, 1) for x in (self.bins, self.guessed, self.outputs))
+            self.bins, self.guessed = self.bins.take(going, axis=1), self.guessed.take(going, axis=1)
+            self.outputs = self.outputs.take(going, axis=1)
 
 
 @kernel

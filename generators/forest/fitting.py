@@ -18,12 +18,10 @@ from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Ints
 from rowloom.tables.schema import CROWD
 
-import os
-
-E = lambda k, v: type(v)(os.environ.get(k, v))
 GROUP_OUTPUTS = 12
 GROUP_INPUTS = 24
 GROUP_STATES = 24
+PILOT_ROWS = 16_000
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,8 @@ class Work:
 
 TUNED = {
     "quick": Work(8, 5, 20_000, 32, 0.1, Boosting(rounds=15, rate=0.45, depth=5, patience=2, tolerance=1e-3)),
-    "normal": Work(
-        E("FL", 12),
-        30,
-        E("FN", 80_000),
-        E("FB", 64),
-        0.1,
-        Boosting(
-            rounds=E("FR", 50),
-            rate=E("FETA", 0.3),
-            depth=E("FD", 6),
-            patience=3,
-            tolerance=E("FTOL", 3e-4),
-            shrinkage=E("FLAM", 50.0),
-        ),
-    ),
-    "best": Work(16, 100, 300_000, 96, 0.1, Boosting(rounds=150, rate=0.2, depth=7, patience=6, tolerance=5e-5)),
+    "normal": Work(14, 30, 120_000, 160, 0.1, Boosting(56, 0.28, 7, patience=5, tolerance=3e-5, shrinkage=50)),
+    "best": Work(20, 100, 400_000, 224, 0.1, Boosting(150, 0.2, 7, patience=8, shrinkage=50)),
 }
 PAPER = Work(50, 100, 2**31, 256, 0, Boosting(rounds=100, rate=0.3, depth=7, min_weight=1, shrinkage=0))
 
@@ -93,7 +77,14 @@ class ForestGenerator:
         task = Task(rows, Forest(axes, states, path, is_tuned, ()), work, seed)
         groups = _groups(task) if len(task.outline.columns) else []
         fitted = iter(runner.map(fit_level, task, [(level, g) for level in range(len(path.angles)) for g in groups]))
-        return replace(task.outline, levels=tuple(tuple(next(fitted) for _ in groups) for _ in path.angles))
+        forest = replace(task.outline, levels=tuple(tuple(next(fitted) for _ in groups) for _ in path.angles))
+        if not (is_tuned and groups):
+            return forest
+        pilots = runner.map(
+            draw_pilot, forest, [(seed, part, min(PILOT_ROWS, work.rows // 8) // 4) for part in range(4)]
+        )
+        y = np.hstack(pilots)
+        return replace(forest, axes=tuple(axis.calibrated(y[forest.columns == c]) for c, axis in enumerate(axes)))
 
 
 def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
@@ -130,6 +121,13 @@ def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
     return replace(regressors, trees=tuple(trees))
 
 
+def draw_pilot(forest: Forest, job: tuple[int, int, int]) -> Singles:
+    """Solved coordinates, with NaN where they are not active."""
+    rng = np.random.default_rng(job)
+    states = forest.states.draw(job[-1], rng).T.astype(np.int64)
+    return np.where(forest.context(states)[0], forest.solve(states, rng), np.float32("nan"))
+
+
 def _states(axes: tuple[Axis, ...], cells: Ints) -> Ints:
     return np.array([axis.states[column] for axis, column in zip(axes, cells, strict=True)]).reshape(cells.shape)
 
@@ -144,9 +142,7 @@ def _linear(y: Singles, targets: Singles, active: np.ndarray, group: Group) -> t
     precision, own = np.linalg.inv(covariance), np.searchsorted(group.inputs, group.outputs)
     hints = precision[own] / np.sqrt(precision[own, own])[:, None]
     # A hint is worth a feature only where the other columns say something of this one.
-    return np.array(weights, np.float32), hints[precision[own, own] * covariance[own, own] > E("HT", 1.1)].astype(
-        np.float32
-    )
+    return np.array(weights, np.float32), hints[precision[own, own] * covariance[own, own] > 1.1].astype(np.float32)
 
 
 def _groups(task: Task) -> list[Group]:

@@ -18,6 +18,8 @@ from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
+Paint = Callable[[int, Singles], Singles]
+
 JUMPS = 5
 """Diffusion goes back up the levels, and down again, at this many places."""
 REPAINT_PASSES = 3
@@ -43,8 +45,8 @@ class Forest:
         """States are steered, and coordinates are left to rejection."""
         of_states = {}
         for column, region in regions.items():
-            states = np.unique(self.axes[column].states[region.cell])
-            of_states[column] = Region(states, states * 1.0, states * 1.0, np.ones(len(states)))
+            states = np.unique(self.axes[column].states[region.cell]).astype(np.float64)
+            of_states[column] = self.states.marginals[column].within(states, states)
         propose_states = self.states.steer(of_states, rng)
 
         def propose(n_rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -69,7 +71,7 @@ class Forest:
 
     def coordinates(self, values: Floats, cells: Ints, rng: np.random.Generator) -> Singles:
         return np.vstack(
-            [axis.coordinates(*column, rng) for axis, *column in zip(self.axes, values.T, cells, strict=True)]
+            [axis.coordinates(x, cell, rng) for axis, x, cell in zip(self.axes, values.T, cells, strict=True)]
         )
 
     @cached_property
@@ -77,13 +79,9 @@ class Forest:
         """The column of each coordinate."""
         return np.repeat(np.arange(len(self.axes)), [axis.width for axis in self.axes])
 
-    def _rows(
-        self, states: Floats, rng: np.random.Generator, paint: Callable[[int, Singles], Singles] | None = None
-    ) -> Floats:
+    def _rows(self, states: Floats, rng: np.random.Generator, paint: Paint | None = None) -> Floats:
         codes = states.T.astype(np.int64)
-        y = rng.standard_normal((len(self.columns), len(states)), np.float32)
-        if len(y):
-            y = self._solve(self._predictor(codes), y, paint, rng)
+        y = self.solve(codes, rng, paint)
         rows = [axis.values(codes[c], y[self.columns == c]) for c, axis in enumerate(self.axes)]
         return np.array(rows).reshape(codes.shape).T
 
@@ -98,9 +96,12 @@ class Forest:
 
         return predict
 
-    def _solve(
-        self, predict: Predict, y: Singles, paint: Callable[[int, Singles], Singles] | None, rng: np.random.Generator
-    ) -> Singles:
+    def solve(self, states: Ints, rng: np.random.Generator, paint: Paint | None = None) -> Singles:
+        """(n_coordinates, n_rows), from noise. `paint` overwrites the known coordinates before each step."""
+        y = rng.standard_normal((len(self.columns), states.shape[1]), np.float32)
+        if not len(y):
+            return y
+        predict = self._predictor(states)
         step = partial(self.path.heun, predict) if self.is_tuned else partial(self.path.euler, predict, rng=rng)
         # Heun's steps add no noise, so tuned diffusion gets its own from a second pass (restart sampling).
         passes = REPAINT_PASSES if paint else 2 if self.is_tuned and self.path.kind == "vp" else 1

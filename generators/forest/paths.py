@@ -79,7 +79,5 @@ def paper_angles(kind: str, n_levels: int) -> Floats:
 
 
 def tuned_angles(n_levels: int) -> Floats:
-    """Closer together near the data, where the fine structure is."""
-    import os
-
-    return np.asarray(1.5 * np.linspace(1, 0, n_levels + 1)[:-1] ** float(os.environ.get("PW", 1.4)))
+    """Evenly spaced, from all but pure noise. Crowding them towards the data loses more than it gains."""
+    return np.linspace(1.52, 0, n_levels + 1)[:-1]

@@ -1,6 +1,6 @@
 """Splits a row into states, which classifiers draw first, and coordinates, which are diffused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,10 +12,10 @@ from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
 
+NORMAL = np.linspace(-3, 3, 25)
+MIN_PILOT = 500
 FEW_VALUES = 20
 SPIKE_SHARE = 0.01
-SPIKE_HEIGHT = 3
-"""How many times the cells around it a spike must hold."""
 
 
 @stored("forest-axis")
@@ -30,13 +30,21 @@ class Axis:
     fixed: Ints
     body: Ints
     is_ranked: bool
+    quantiles: Floats
 
     @classmethod
     def of(cls, marginal: Marginal, *, tuned: bool) -> Self:
         is_fixed = np.isnan(marginal.low) | (marginal.n_known == 1) & ~(marginal.low < marginal.high)
         if tuned:
             is_fixed |= _spikes(marginal)
-        return cls(marginal, np.flatnonzero(is_fixed), np.flatnonzero(~is_fixed), tuned)
+        return cls(marginal, np.flatnonzero(is_fixed), np.flatnonzero(~is_fixed), tuned, NORMAL)
+
+    def calibrated(self, pilot: Singles) -> Self:
+        """With the `quantiles` of a pilot's coordinates, which the solver and the trees leave not quite normal."""
+        pilot = pilot[~np.isnan(pilot)]
+        if len(pilot) < MIN_PILOT:
+            return self
+        return replace(self, quantiles=np.quantile(pilot.astype(np.float64), ndtr(NORMAL)))
 
     @property
     def width(self) -> int:
@@ -75,14 +83,16 @@ class Axis:
         x = coordinates[0].astype(np.float64)
         if not self.is_ranked:
             low, high = self._extent
-            return np.asarray(np.clip(low + (x + 1) / 2 * (high - low), low, high))
+            return np.clip(low + (x + 1) / 2 * (high - low), low, high)
+        x += np.interp(x, self.quantiles, NORMAL - self.quantiles)
         place = np.interp(ndtr(x), self._ranks, np.arange(len(self._ranks))).clip(max=len(self.body) - 1e-9)
         cells = self.body[place.astype(np.int64)]
         return self.marginal.spread(self.marginal.low[cells], self.marginal.high[cells], place % 1)
 
     @cached_property
     def _ranks(self) -> Floats:
-        return np.append(0, np.cumsum(self.marginal.counts[self.body])) / self.marginal.counts[self.body].sum()
+        total = np.append(0, np.cumsum(self.marginal.counts[self.body]))
+        return total / float(total[-1])
 
     @property
     def _extent(self) -> tuple[float, float]:
@@ -91,8 +101,5 @@ class Axis:
 
 def _spikes(marginal: Marginal) -> np.ndarray:
     """Cells that a smooth flow could not single out: labels, a handful of values, or one far above its neighbours."""
-    is_point, counts = ~(marginal.low < marginal.high), marginal.counts
-    if marginal.is_label or (is_point.all() and len(marginal) <= FEW_VALUES):
-        return np.ones(len(marginal), bool)
-    around = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(counts, 3, "reflect"), 7), axis=1)
-    return np.asarray(is_point & (counts >= SPIKE_SHARE * counts.sum()) & (counts >= SPIKE_HEIGHT * around))
+    is_few = len(marginal) <= FEW_VALUES and not (marginal.low < marginal.high).any()
+    return np.ones(len(marginal), bool) if marginal.is_label or is_few else marginal.spikes(SPIKE_SHARE)

@@ -9,7 +9,7 @@ def backing(series: pd.Series) -> str:
     dtype = series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
     if isinstance(dtype, pd.ArrowDtype):
         return "arrow"
-    return "native" if dtype.kind in "mM" or isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype) else str(dtype)
+    return "native" if dtype.kind in "mM" else str(dtype)
 
 
 def to_arrow(series: pd.Series) -> pa.Array:
@@ -18,14 +18,12 @@ def to_arrow(series: pd.Series) -> pa.Array:
 
 
 def restore(values: pa.Array, backing: str) -> pd.Series:
-    if pa.types.is_dictionary(values.type):
-        categories = pd.Index(held := restore(values.dictionary, backing), dtype=held.dtype)
-        codes = values.indices.fill_null(-1).to_numpy()
-        return pd.Series(pd.Categorical.from_codes(codes, categories, ordered=values.type.ordered))
     if backing == "object":
         return pd.Series(values.to_pylist(), dtype=object)
     if backing == "arrow":
         return pd.Series(pd.arrays.ArrowExtensionArray(values))
+    if isinstance(values.type, pa.ExtensionType):  # intervals and periods
+        return pd.Series(values.type.to_pandas_dtype().__from_arrow__(values))
     dtype = None if backing == "native" else pd.api.types.pandas_dtype(backing)
     # A copy, because a column that shares Arrow's memory is read-only.
     return values.to_pandas(types_mapper=lambda _: dtype if hasattr(dtype, "__from_arrow__") else None).copy()
@@ -33,11 +31,12 @@ def restore(values: pa.Array, backing: str) -> pd.Series:
 
 def to_bytes(series: pd.Series) -> bytes:
     """The values and exact dtype of `series`, without its name or index."""
-    values = to_arrow(series)
-    parts = {backing(series): values}
-    if pa.types.is_dictionary(values.type):
-        # In two parts, because Arrow cannot read back a dictionary of intervals or periods.
-        parts = {backing(series): values.dictionary, "ordered" if values.type.ordered else "codes": values.indices}
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        # In two parts, because an Arrow dictionary forgets that its values are intervals or periods.
+        codes = "ordered" if series.cat.ordered else "codes"
+        parts = {backing(series): to_arrow(series.cat.categories.to_series()), codes: to_arrow(series.cat.codes)}
+    else:
+        parts = {backing(series): to_arrow(series)}
     batch = pa.record_batch({name: pa.ListArray.from_arrays([0, len(part)], part) for name, part in parts.items()})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -48,6 +47,8 @@ def to_bytes(series: pd.Series) -> bytes:
 def from_bytes(data: bytes) -> pd.Series:
     batch = pa.ipc.open_stream(data).read_next_batch()
     values, *codes = (column.values for column in batch.columns)
-    if codes:
-        values = pa.DictionaryArray.from_arrays(codes[0], values, ordered="ordered" in batch.schema.names)
-    return restore(values, batch.schema.names[0])
+    series = restore(values, batch.schema.names[0])
+    if not codes:
+        return series
+    categories, ordered = pd.Index(series, dtype=series.dtype), "ordered" in batch.schema.names
+    return pd.Series(pd.Categorical.from_codes(codes[0].to_numpy(), categories, ordered=ordered))
