@@ -62,7 +62,7 @@ class Source:
                 "Loosen them, or use the cascade generator, which can steer towards rare rows."
             )
         values, log_weights = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return values[selection.thin(log_weights, n_rows, rng.permutation(found), rng)]
+        return values[selection.thin(log_weights, n_rows, rng)]
 
     def _weigh(self, values: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
         if not (possible := np.isfinite(log_weights)).all():

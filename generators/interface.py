@@ -10,6 +10,7 @@ import numpy as np
 from rowloom.generators.marginal import Marginal, Region, locate
 from rowloom.generators.runner import Runner
 from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.schema import CROWD
 
 Effort = Literal["quick", "normal", "best"]
 Regions = Mapping[int, Region]
@@ -18,11 +19,15 @@ Regions = Mapping[int, Region]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Protected training data: `values` is (n_rows, n_columns), with codes for labels and NaN for a null number."""
+    """Protected training data: `values` is (n_rows, n_columns), with codes for labels and NaN for a null number.
+
+    No part of a model may rest on fewer than `crowd` people.
+    """
 
     values: Floats
     people: Ints
     marginals: tuple[Marginal, ...]
+    crowd: int = CROWD
 
     @cached_property
     def cells(self) -> Ints:

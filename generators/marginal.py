@@ -11,6 +11,7 @@ from rowloom.tables.crowds import Floats, Ints, holders
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored
 
+RARE_CLASS = 0.05
 MAX_POINTS = 1024
 MAX_RANGES = 512
 GAP_NEIGHBOURS = 5
@@ -94,7 +95,12 @@ class Marginal:
 
     @cached_property
     def borders(self) -> Floats:
-        return self.high[: self.n_known - 1] / 2 + self.low[1 : self.n_known] / 2
+        below, above = self.high[: self.n_known - 1], self.low[1 : self.n_known]
+        return np.maximum(np.minimum(below / 2 + above / 2, np.nextafter(above, -np.inf)), below)
+
+    @cached_property
+    def has_rare_class(self) -> bool:
+        return self.is_label and bool(self.counts.min() < RARE_CLASS * self.counts.sum())
 
     def spikes(self, share: float) -> np.ndarray:
         """Which cells are one value that holds at least `share` of the rows and stands far above the cells near it."""
@@ -181,8 +187,10 @@ def _reach(values: Floats, first: Ints, last: Ints, spacing: float, phase: float
     margin, unit = 2 * span / np.maximum(last - first, 1), 10.0 ** np.floor(np.log10(span / 4))
     borders = np.concatenate([values[:1], high[:-1] / 2 + low[1:] / 2, values[-1:]])
     # Where the next cell is a point, the range may run right up to it.
-    below = np.where(np.append(True, is_range[:-1]), borders[:-1], np.append(0, high[:-1] + spacing))
-    above = np.where(np.append(is_range[1:], True), borders[1:], np.append(low[1:] - spacing, 0))
+    below = np.where(
+        np.append(True, is_range[:-1]), borders[:-1], np.append(0, np.nextafter(high[:-1] + spacing, np.inf))
+    )
+    above = np.where(np.append(is_range[1:], True), borders[1:], np.append(np.nextafter(low[1:] - spacing, -np.inf), 0))
     start = np.maximum(np.floor((low - margin) / unit) * unit, below)
     stop = np.minimum(np.ceil((high + margin) / unit) * unit, above)
     if spacing:

@@ -37,10 +37,10 @@ def pool_factor(log_weights: Floats, *, error: float, most: float) -> float:
     return float(np.clip(len(weights) * cap / np.minimum(weights, cap).sum(), 1, most)) if cap else most
 
 
-def thin(log_weights: Floats, n_rows: int, order: Ints, rng: np.random.Generator) -> Ints:
-    """Exactly `n_rows` distinct rows, shuffled. They are taken systematically along `order`, which keeps its mix."""
+def thin(log_weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Exactly `n_rows` distinct rows, shuffled, each kept with its chance by systematic sampling."""
+    order = rng.permutation(len(log_weights))
     total = np.cumsum(chances(log_weights, n_rows)[order])
-    total = np.minimum(total * (n_rows / total[-1]), n_rows)
-    steps = np.diff(np.floor(np.append(0, total) + rng.uniform(1e-6, 1 - 1e-6)))
-    # Rounding could give one row two steps, so the rows with most steps are taken, and ties go to the weightiest.
+    steps = np.diff(np.floor(np.append(0, total) + rng.random()))
+    # Rounding can leave the steps one short or one over, so the rows with most are taken, and ties go by weight.
     return rng.permutation(order[np.lexsort((-log_weights[order], -steps))[:n_rows]])

@@ -78,7 +78,7 @@ def train(
     values = codec.protect(codec.encode_features(frame), rng)
     marginals = tuple(_marginal(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
     chosen = _choose(marginals, values, MAX_ROWS[effort], rng)
-    rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals)
+    rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals, codec.crowd)
     work: dict[str, Any] = {"effort": effort, "seed": int(rng.integers(2**63)), "runner": runner}
     with one_blas_thread():
         sampler = method.fit(rows, **work)

@@ -100,7 +100,10 @@ def _initialise(network: Network, priors: Network, starts: Ints, settings: Desce
         # Curves that add up to about a standard normal, so that the network starts from the column's own odds.
         network.output_bias[heads.SHARPNESS : heads.CENTRES] = -0.6
         network.output_bias[heads.CENTRES :, 0] = np.linspace(-0.8, 0.8, heads.CURVES)
-    priors.table[:], priors.planes[:] = settings.table_prior, settings.plane_prior
+    # A view of many lines has many chances to fit noise. One of two or three may hold a rare class, and is left freer.
+    lines = np.diff(starts)
+    priors.table[:] = np.repeat(np.minimum(settings.table_prior, (lines - 1) ** 2 / 3), lines)[:, None]
+    priors.planes[:] = settings.plane_prior
     priors.table[scores] = priors.hidden[:] = priors.output[:] = settings.prior
 
 

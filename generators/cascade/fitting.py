@@ -14,12 +14,14 @@ from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.cascade.plan import Place, blur, plan
 from rowloom.generators.cascade.step import Sheet, Step
 from rowloom.generators.interface import Effort, Rows
+from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
 from rowloom.tables.crowds import Floats, Ints
 
 HELD_OUT = 0.1
 LIKENESS_COLUMNS = 12
+WIDE_GAP = 0.6
 WORK = {
     "quick": Work(Descent(32, checks=6, patience=1, tolerance=3e-3, rate=0.02), Boosting(20, 0.4, 4, 2, 1e-3)),
     "normal": Work(Descent(64, checks=26, patience=3, tolerance=3e-4), Boosting(150, 0.25, 6, 3, 1e-4, min_gain=1)),
@@ -43,7 +45,9 @@ class CascadeGenerator:
         places = plan(_sheet(rows, views), rows.people)
         rows = replace(rows, values=blur(_sheet(rows, views), places, np.random.default_rng(seed)).values.T)
         longest_first = sorted(places, key=lambda c: -len(places[c].context) * np.log(len(rows.marginals[c])))
-        steps = runner.map(fit_column, Task(rows, views, places, WORK[effort], seed), longest_first)
+        steps = runner.map(
+            fit_column, Task(rows, views, places, replace(WORK[effort], crowd=rows.crowd), seed), longest_first
+        )
         return Cascade(rows.marginals, views, tuple(steps[longest_first.index(column)] for column in places))
 
 
@@ -71,7 +75,7 @@ def _ladder(sheet: Sheet, column: int, place: Place, n_train: int) -> Ladder:
     marginal, others = sheet.marginals[column], place.context[:LIKENESS_COLUMNS]
     counts = 1.0 * np.bincount(sheet.states(column, place.copies), minlength=len(marginal) + len(place.copies))
     if not marginal.is_label:
-        return Ladder.grow(counts, marginal.n_known, partial(_divide_numbers, counts, marginal.n_known))
+        return Ladder.grow(counts, marginal.n_known, partial(_divide_numbers, counts, marginal))
     centres: Floats = np.empty((len(marginal), 0))
     if len(others) and len(marginal) > 2:
         views, cells = [sheet.views[c] for c in others], list(sheet.cells[others, :n_train])
@@ -79,7 +83,11 @@ def _ladder(sheet: Sheet, column: int, place: Place, n_train: int) -> Ladder:
     return Ladder.grow(counts, 0, partial(likeness.divide, counts, centres))
 
 
-def _divide_numbers(counts: Floats, n_ordered: int, states: Ints) -> tuple[Ints, int]:
-    """Nulls and copies are decided first. Ordinary cells stay in order, so each decision is a threshold."""
-    n_ordinary = int(np.searchsorted(states, n_ordered))
-    return states, n_ordinary if 0 < n_ordinary < len(states) else balanced(counts[states])
+def _divide_numbers(counts: Floats, marginal: Marginal, states: Ints) -> tuple[Ints, int]:
+    """Nulls and copies are decided first, then the side of a wide gap. Cells stay in order, so a cut is a threshold."""
+    n_ordinary = int(np.searchsorted(states, marginal.n_known))
+    if n_ordinary < len(states):
+        return states, n_ordinary or balanced(counts[states])
+    low, high = marginal.low[states], marginal.high[states]
+    gaps = low[1:] - high[:-1]
+    return states, int(np.argmax(gaps)) + 1 if gaps.max() > WIDE_GAP * (high[-1] - low[0]) else balanced(counts[states])

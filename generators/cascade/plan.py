@@ -12,7 +12,6 @@ from rowloom.tables.crowds import Floats, Ints
 
 MAX_CONTEXT = 32
 FEW_LABELS = 4
-RARE_CLASS = 0.05
 PROBE_ROWS = 20_000
 ASSOCIATION_BINS = 12
 
@@ -64,7 +63,7 @@ def _turn(marginal: Marginal) -> tuple[int, float]:
     entropy = float(entr(marginal.counts / marginal.counts.sum()).sum())
     if len(marginal) > FEW_LABELS:
         return 1, -entropy
-    return 0 if 1 - marginal.counts.max() / marginal.counts.sum() < RARE_CLASS else 3, -entropy
+    return 0 if marginal.has_rare_class else 3, -entropy
 
 
 def _association(sheet: Sheet) -> Floats:

@@ -71,6 +71,7 @@ class ForestGenerator:
             _states(axes, cells).T.astype(np.float64),
             rows.people,
             tuple(axis.state_marginal(column) for axis, column in zip(axes, cells, strict=True)),
+            rows.crowd,
         )
         states = CascadeGenerator().fit(state_rows, effort=effort, seed=seed, runner=runner)
         path = Path(self.path, tuned_angles(work.levels) if is_tuned else paper_angles(self.path, work.levels))
