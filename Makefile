@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LAYERS := flows tasks generators expectations
 EXTRAS = $(shell $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies'], sep=',')")
+# Numba compiles on first use and caches the result, so one tiny fit here spares the first real one.
+COMPILE_KERNELS = import numpy, pandas, rowloom; rowloom.fit(pandas.DataFrame(numpy.random.default_rng(0).random((300, 3)).cumsum(1)), effort='quick').sample(1)
 
 .PHONY: setup demo test lint types build/check
 
@@ -12,6 +14,7 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(BIN)/python -c "$(COMPILE_KERNELS)"
 	touch $@
 
 demo: setup

@@ -65,7 +65,7 @@ IMPUTERS = {"MissForest": miss_forest, "cascade": lambda gappy: rowloom.fit(gapp
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of reference tables")
-    parser.add_argument("--rows", type=int, default=5000, help="rows of each table to use")
+    parser.add_argument("--rows", type=int, default=3000, help="rows of each table to use")
     parser.add_argument("--tables", nargs="+", default=["adult", "default", "shoppers", "magic", "beijing", "diabetes"])
     parser.add_argument("--imputers", nargs="+", default=list(IMPUTERS), choices=IMPUTERS)
     args = parser.parse_args()

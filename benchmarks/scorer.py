@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xgboost as xgb
+from scipy.sparse import csr_matrix
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import StratifiedKFold, cross_val_score
@@ -99,7 +100,13 @@ def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict[
 
 
 def c2st(train: pd.DataFrame, fake: pd.DataFrame) -> float:
-    rows = pd.get_dummies(pd.concat([train, fake])).to_numpy("float32")
+    both = pd.concat([train, fake])
+    # One-hot columns as a sparse matrix, which XGBoost splits as it would the dense one, many times faster.
+    starts = np.cumsum([0] + [len(both[c].cat.categories) if is_category(both[c]) else 1 for c in both])
+    columns = np.column_stack([both[c].cat.codes if is_category(both[c]) else np.zeros(len(both), int) for c in both])
+    cells = np.column_stack([np.ones(len(both)) if is_category(both[c]) else both[c] for c in both])
+    places = (columns + starts[:-1]).ravel(), np.arange(len(both) + 1) * both.shape[1]
+    rows = csr_matrix((cells.ravel().astype("float32"), *places))
     labels = np.repeat([0, 1], [len(train), len(fake)])
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     return float(cross_val_score(xgb.XGBClassifier(), rows, labels, cv=folds, scoring="roc_auc").mean())

@@ -8,8 +8,8 @@ from rowloom.generators.interface import Sampler
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats
 
-GUESS_DRAWS = 63
-BATCH_ROWS = 4096
+GUESS_DRAWS = 127
+BATCH_ROWS = 1024
 
 
 def impute(
@@ -19,7 +19,10 @@ def impute(
     if absent := [column.name for column in codec.features if column.name not in frame]:
         raise InputError(f"The frame lacks columns that the model learnt: {absent}. Add them, filled with nulls.")
     is_label = np.array([column.n_labels > 0 for column in codec.features], bool)
-    encoded, is_null = codec.encode_features(frame), frame[[column.name for column in codec.learnt]].isna().to_numpy()
+    encoded, is_null = (
+        codec.encode_features(frame),
+        frame[[column.name for column in codec.learnt]].isna().to_numpy(bool),
+    )
     # A label that the model does not know is as good as missing to it, though the frame keeps it.
     missing = is_label & (encoded < 0)
     missing[:, : len(codec.learnt)] |= is_null

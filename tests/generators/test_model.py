@@ -32,7 +32,7 @@ def test_a_one_percent_class_is_drawn_in_full_with_its_own_values(plans):
     assert len(made) == 5000
     assert (made["plan"] == "gold").all()
     assert made["spend"].between(820, 980).mean() > 0.95
-    assert len(made.drop_duplicates()) > 4500
+    assert made[made["spend"] < made["spend"].max()].duplicated().mean() < 0.05  # the top tenth is clipped
 
 
 @pytest.mark.filterwarnings("ignore::rowloom.FewRowsWarning")

@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import rowloom
+from rowloom.generators.runner import Runner
+from rowloom.generators.training import train
+from rowloom.tables.inference import infer_schema
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+
+
+def test_losing_one_of_two_workers_changes_no_row(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 4)).cumsum(axis=1), columns=list("abcd"))
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
+        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        workers = [subprocess.Popen([*command, f"--local-directory={tmp_path}"], cwd=tmp_path) for _ in range(2)]
+
+        def kill_during_the_levels(done, total):
+            if (done, total) == (2, 8):
+                workers[0].kill()
+
+        try:
+            client.wait_for_workers(2, timeout=120)
+            runner = Runner(client=client, progress=kill_during_the_levels)
+            model = train(frame, infer_schema(frame), generator="forest", effort="quick", runner=runner)
+            assert workers[0].wait(timeout=10) != 0
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    expected = rowloom.fit(frame, "forest", effort="quick").sample(500, seed=1)
+    pd.testing.assert_frame_equal(model.sample(500, seed=1), expected, check_exact=True)
+
+
+def test_a_failed_fit_raises_its_own_error_and_dask_logs_no_data(scheduler, capfd, caplog):
+    def fail(shared, job):
+        raise KeyError(len(shared))
+
+    with Client(scheduler) as client:
+        for runner in Runner(), Runner(client=client):
+            with pytest.raises(KeyError, match="1"):
+                runner.map(fail, ["Zorvik"], ["Quell"])
+    logged = caplog.text + capfd.readouterr().err
+    assert "Zorvik" not in logged
+    assert "Quell" not in logged
