@@ -23,6 +23,7 @@ from rowloom.tables.storage import stored
 JUDGES = 2
 BINS = 128
 NEGATIVES = 3
+"""Synthetic rows for each real one, up to `MAX_NEGATIVES` but never fewer than the real ones."""
 MAX_NEGATIVES = 100_000
 HELD_OUT = 0.15
 RAKED_BINS = 24
@@ -111,10 +112,8 @@ def _balance(critic: Critic, probes: Floats, max_pool: float) -> Critic:
 def fit_judge(task: Task, index: int) -> tuple[Step, float, Floats]:
     """A judge with held-out people of its own, its gain on them, and some synthetic rows that it did not learn."""
     rows, rng = task.rows, np.random.default_rng([task.seed, index, 1])
-    is_held, n_made = (
-        rows.held_out(rng, HELD_OUT),
-        min(NEGATIVES * len(rows.people), max(MAX_NEGATIVES, len(rows.people))),
-    )
+    is_held = rows.held_out(rng, HELD_OUT)
+    n_made = int(np.clip(MAX_NEGATIVES, len(is_held), NEGATIVES * len(is_held)))
     made = np.vstack([task.sampler.draw(len(part), rng) for part in np.array_split(range(n_made), n_made // 2**15 + 1)])
     is_real = np.arange(len(is_held) + n_made) < len(is_held)
     is_held = np.append(is_held, np.arange(n_made) < is_held.mean() * n_made)

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ def test_links_lead_to_files(page):
 def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "generators.md").read_text(), re.DOTALL)
-    names = {}
-    exec(example, names)
+    Path("example.py").write_text(example)
+    names = runpy.run_path("example.py")
     assert names["gold"]["spend"].mean() > 3 * names["rows"]["spend"].median()
     assert names["filled"].notna().all().all()

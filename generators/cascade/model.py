@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rowloom.generators.cascade.guidance import Steering, complete
+from rowloom.generators.cascade.particles import complete
+from rowloom.generators.cascade.steering import Steering
 from rowloom.generators.cascade.step import Sheet, Step, Walk
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Marginal
@@ -30,4 +31,5 @@ class Cascade:
         return Steering(self.marginals, self.views, self.steps, regions, rng)
 
     def complete(self, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
-        return complete(self.marginals, self.views, self.steps, values, missing, n_draws, rng)
+        known = Sheet.of(self.marginals, self.views, np.where(missing, 0, values))
+        return complete(known, self.steps, missing, n_draws, rng)

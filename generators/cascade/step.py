@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rowloom.generators import views
-from rowloom.generators.boosting import chance
+from rowloom.generators.boosting import chance, surprise
 from rowloom.generators.cascade import heads
 from rowloom.generators.cascade.heads import kernel
 from rowloom.generators.cascade.ladder import STRATA, Ladder, Nodes, descend
@@ -114,8 +114,7 @@ class Sheet:
     def fill(self, column: int, copies: Ints, states: np.ndarray, rng: np.random.Generator) -> None:
         """Give each row a value of `column`, in its state."""
         marginal, values, cells = self.marginals[column], self.values[column], self.cells[column]
-        cells[:] = np.minimum(states, marginal.n_known - 1 if len(copies) else len(marginal))
-        cells[states == len(marginal) - 1] = len(marginal) - 1
+        cells[:] = np.minimum(states, len(marginal) - 1)
         values[:] = marginal.low[cells]
         if (marginal.low < marginal.high).any():
             values[:] = marginal.spread(values, marginal.high[cells], rng.random(len(cells)))
@@ -204,6 +203,15 @@ class Walk:
         ladder, first = self.step.ladder, self.step.ladder.levels[self.depth]
         phases = rng.random((ladder.levels[self.depth + 1] - first, STRATA))
         descend(self.nodes, self.order, chances, ladder.children, first, phases)
+
+    def push(self, margins: Margins, chances: Margins, log_weights: Floats, rng: np.random.Generator) -> np.ndarray:
+        """Move rows by `chances` in place of the model's `margins`, weigh the difference, and say which went right."""
+        nodes = self.nodes.copy()
+        self.sample(chances, rng)
+        right = self.nodes == self.step.ladder.children[:, 1].take(nodes, mode="clip")
+        proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
+        log_weights[self.rows] += np.where(nodes >= 0, -surprise(margins, right) - proposed, 0)
+        return right
 
     def finish(self, rng: np.random.Generator) -> None:
         """Draw the step's column for every row."""

@@ -1,9 +1,9 @@
-"""Conditions and imputation: rows are pushed towards what is known, and weighted by how far they were pushed."""
+"""Conditions: rows are pushed towards them, and weighted by how far they were pushed."""
 
 import numpy as np
 
 from rowloom.generators import selection
-from rowloom.generators.boosting import chance, surprise
+from rowloom.generators.boosting import chance
 from rowloom.generators.cascade.step import Sheet, Step, Walk
 from rowloom.generators.interface import Regions
 from rowloom.generators.marginal import Marginal
@@ -15,8 +15,6 @@ PILOTS = 8
 EFFICIENT = 0.6
 """The effective share of a pilot's rows at which the proposal is good enough."""
 TILTED_DEPTH = 7
-PARTICLES = 64
-PARTICLE_ROWS = 2**16
 
 Trace = list[tuple[Ints, np.ndarray, Floats, Floats]]
 """For each level: rows, their nodes, how much further right than expected each went, and the variance of that."""
@@ -74,7 +72,7 @@ class Steering:
                 nodes = walk.nodes.copy()
                 margins = walk.margins()
                 chances = chance(margins + self.tilts[place].take(nodes, mode="clip"))
-                right = _guide(walk, margins, chances, log_weights, rng)
+                right = walk.push(margins, chances, log_weights, rng)
                 if depth < TILTED_DEPTH:
                     going = nodes >= 0
                     q = chances[going].astype(np.float64)
@@ -102,78 +100,3 @@ def _newton_step(weights: Floats, nodes: np.ndarray, excess: Floats, variance: F
     )
     sureness = np.clip(1 - 4 * noise / np.maximum(slope**2, 1e-300), 0, 1)
     return np.clip(sureness * slope / (curvature + 1e-3), -2.5, 2.5)
-
-
-def _guide(
-    walk: Walk, margins: np.ndarray, chances: np.ndarray, log_weights: Floats, rng: np.random.Generator
-) -> np.ndarray:
-    """Move rows by `chances` in place of the model's `margins`, weigh the difference, and say which went right."""
-    nodes = walk.nodes.copy()
-    walk.sample(chances, rng)
-    right = walk.nodes == walk.step.ladder.children[:, 1].take(nodes, mode="clip")
-    proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
-    log_weights[walk.rows] += np.where(nodes >= 0, -surprise(margins, right) - proposed, 0)
-    return right
-
-
-def complete(
-    marginals: tuple[Marginal, ...],
-    views: tuple[View, ...],
-    steps: tuple[Step, ...],
-    values: Floats,
-    missing: np.ndarray,
-    n_draws: int,
-    rng: np.random.Generator,
-) -> Floats:
-    """A particle filter for each row: missing cells are drawn, and known cells weigh the particles."""
-    n_particles = max(PARTICLES, n_draws)
-    draws = np.empty((n_draws, *values.shape))
-    size = max(1, PARTICLE_ROWS // n_particles)
-    for start in range(0, len(values), size):
-        gaps = missing[start : start + size]
-        known = np.where(gaps, 0, values[start : start + size])
-        owner = np.repeat(np.arange(len(gaps)), n_particles)
-        sheet = Sheet.of(marginals, views, known).take(owner)
-        log_weights = np.zeros((len(gaps), n_particles))
-        for step in steps:
-            # Particles are resampled just before they branch, when copies of the best can still grow apart.
-            branching = np.flatnonzero(gaps[:, step.column])
-            kept = branching[:, None] * n_particles + selection.resample(log_weights[branching], n_particles, rng)
-            places = (branching[:, None] * n_particles + np.arange(n_particles)).ravel()
-            sheet.values[:, places], sheet.cells[:, places] = (
-                sheet.values[:, kept.ravel()],
-                sheet.cells[:, kept.ravel()],
-            )
-            log_weights[branching] = 0
-            _advance(
-                sheet,
-                step,
-                gaps[owner, step.column],
-                gaps[:, step.context].sum(axis=1)[owner] > 0,
-                log_weights.ravel(),
-                rng,
-            )
-        chosen = np.arange(len(gaps))[:, None] * n_particles + selection.resample(log_weights, n_draws, rng)
-        draws[:, start : start + size] = sheet.values.T[rng.permuted(chosen, axis=1).T]
-    return draws
-
-
-def _advance(
-    sheet: Sheet, step: Step, is_missing: np.ndarray, differs: np.ndarray, log_weights: Floats, rng: np.random.Generator
-) -> None:
-    """Draw the step's missing cells, and weigh its known ones where a row's particles differ in their context."""
-    rows = np.flatnonzero(is_missing | differs)
-    part, is_missing, gained = sheet.take(rows), is_missing[rows], np.zeros(len(rows))
-    marginal, ladder = sheet.marginals[step.column], step.ladder
-    positions = ladder.positions[part.states(step.column, step.copies)]
-    allowed = np.append(~marginal.is_null, np.ones(len(step.copies)))
-    tilt = ladder.tilt(allowed) if (allowed * ladder.counts).any() else np.zeros(len(ladder.spans))
-    walk = Walk(step, part)
-    for _ in walk.depths():
-        margins = walk.margins()
-        drawn = chance(margins + tilt.take(walk.nodes, mode="clip"))
-        _guide(walk, margins, np.where(is_missing[walk.rows], drawn, walk.goes_right(positions)), gained, rng)
-    part.fill(step.column, step.copies, ~walk.arrived, rng)
-    log_weights[rows] += gained
-    for whole, filled in (sheet.values, part.values), (sheet.cells, part.cells):
-        whole[step.column, rows[is_missing]] = filled[step.column, is_missing]
