@@ -22,10 +22,10 @@ UNTUNED = ["bank", "telco", "king", "loan", "concrete", "flights"]
 RUNS = [
     *(("TabularARGN", table, 0) for table in TUNED),
     ("ForestDiffusion-small", "magic", 0),
+    *(("forest", table, 0) for table in ("adult", "shoppers", "magic")),
     *(("cascade", table, seed) for seed in range(3) for table in TUNED),
-    *((forest, table, 0) for forest in ("forest", "forest-vp") for table in ("adult", "shoppers", "magic")),
     *(("cascade", table, 0) for table in UNTUNED),
-    *((effort, table, 0) for effort in ("cascade-quick", "cascade-best") for table in ("shoppers", "magic")),
+    *((name, "magic", 0) for name in ("forest-vp", "cascade-quick", "cascade-best")),
 ]
 QUIET = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")

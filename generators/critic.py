@@ -61,7 +61,9 @@ class Critic:
 
     def log_odds(self, values: Floats) -> Floats:
         sheet = self.sheet(values)
-        total = np.mean([Walk(judge, sheet).margins() for judge in self.judges], axis=0, dtype=np.float64)
+        total = np.zeros(len(values))
+        for judge in self.judges:
+            total += Walk(judge, sheet).margins() / len(self.judges)
         for offsets, cells in zip(self.offsets, sheet.cells, strict=False):
             total += offsets[cells]
         return total

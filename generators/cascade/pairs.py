@@ -29,7 +29,7 @@ def fit(
     scarce = [c for c in classes if sheet.marginals[c].counts.min() < SCARCE_ROWS and walk.depth < SCARCE_DEPTH]
     found, total = [], 0.0
     for column in scarce + many:
-        places, n_places, rows = walk.pairs(column), n_nodes * sizes[column], slice(n_fit)
+        places, n_places, rows = walk.pairs(column), n_nodes * sizes[column], np.arange(n_fit)
         if column in scarce:
             rows = np.flatnonzero((sheet.marginals[column].counts < SCARCE_ROWS)[sheet.cells[column, walk.rows]])
         is_crowd = holders(places[rows], people[rows], n_places) >= crowd
