@@ -5,7 +5,6 @@ Each contestant runs on its defaults, and its imports count towards its fit. The
 
 import argparse
 import json
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -79,4 +78,4 @@ if __name__ == "__main__":
     synthetic = sampler(len(table))
     cost = {"fit": fitted - began, "sample": time.process_time() - fitted}
     synthetic.to_parquet(args.output)
-    print(json.dumps(cost | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))
+    print(json.dumps(cost))

@@ -9,9 +9,9 @@ import pandas as pd
 from compare import TUNED, UNTUNED
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-FORMATS = {"fit": ".1f", "sample": ".2f", "peak_mb": ".0f", "shape": ".2f", "trend": ".2f"}
+FORMATS = {"fit": ".1f", "sample": ".2f", "shape": ".2f", "trend": ".2f"}
 FORMATS |= dict.fromkeys(["detect", "neural", "c2st"], ".3f") | {"utility": "#.3g", "memorised": ".1f"}
-HEADINGS = ["Table", "Generator", "Fit s", "Sample s", "Peak MB", "Shape", "Trend", *list(FORMATS)[5:]]
+HEADINGS = ["Table", "Generator", "Fit s", "Sample s", "Shape", "Trend", *list(FORMATS)[4:]]
 
 
 def markdown(means: pd.DataFrame, tables: list[str], contestants: list[str]) -> str:

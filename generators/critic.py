@@ -37,7 +37,7 @@ BOOSTING = {
     "normal": Boosting(rounds=300, rate=0.16, depth=8, patience=20, min_weight=5, column_share=0.6),
     "best": Boosting(rounds=800, rate=0.08, depth=8, patience=40, min_weight=5, column_share=0.6),
 }
-MAX_POOL = {"normal": 3.0, "best": 8.0}
+MAX_POOL = {"normal": 5.0, "best": 8.0}
 VERDICT = Marginal.of_labels(np.array([0.0, 1.0]), np.zeros(2, bool))
 
 
