@@ -10,13 +10,17 @@ from compare import TUNED, UNTUNED
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 FORMATS = {"fit": ".1f", "sample": ".2f", "shape": ".2f", "trend": ".2f"}
-FORMATS |= dict.fromkeys(["detect", "neural", "c2st"], ".3f") | {"utility": "#.3g", "memorised": ".1f"}
+FORMATS |= dict.fromkeys(["detect", "neural", "c2st"], ".3f") | {"utility": ".3f", "memorised": ".1f"}
 HEADINGS = ["Table", "Generator", "Fit s", "Sample s", "Shape", "Trend", *list(FORMATS)[4:]]
+
+
+def figure(value: float, spec: str) -> str:
+    return format(value, ",.0f" if value >= 1000 else ".1f" if value >= 5 and spec.endswith("3f") else spec)
 
 
 def markdown(means: pd.DataFrame, tables: list[str], contestants: list[str]) -> str:
     rows = [
-        [table.title(), name, *(format(means.loc[(table, name), key], spec) for key, spec in FORMATS.items())]
+        [table.title(), name, *(figure(means.loc[(table, name), key], spec) for key, spec in FORMATS.items())]
         for table in tables
         for name in contestants
         if (table, name) in means.index
@@ -42,5 +46,5 @@ if __name__ == "__main__":
     }
     text = DOC.read_text()
     for name, part in parts.items():
-        text = re.sub(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{part}\n\n", text, flags=re.DOTALL)
+        text = re.sub(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{part}\n\n", text, count=1, flags=re.DOTALL)
     DOC.write_text(text)

@@ -17,10 +17,12 @@ from rowloom.generators.interface import Effort, Rows, Sampler
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats
+from rowloom.tables.crowds import Floats, headcount
 from rowloom.tables.storage import stored
 
 JUDGES = 2
+MIN_PEOPLE = 2000
+"""With fewer, a leaf is a handful of like rows, and the critic draws samples towards those very rows."""
 BINS = 128
 NEGATIVES = 3
 """Synthetic rows for each real one, up to `MAX_NEGATIVES` but never fewer than the real ones."""
@@ -79,8 +81,8 @@ class Task:
 
 
 def fit_critic(sampler: Sampler, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Critic | None:
-    """None at `quick` effort, and where held-out people show no gain."""
-    if effort not in BOOSTING or len(rows.marginals) < 2:
+    """None at `quick` effort, for small tables, and where held-out people show no gain."""
+    if effort not in BOOSTING or len(rows.marginals) < 2 or headcount(rows.people) < MIN_PEOPLE:
         return None
     marginals = (*rows.marginals, VERDICT)
     blank = Critic(marginals, tuple(View.of(marginal, BINS) for marginal in marginals), (), (), 1)

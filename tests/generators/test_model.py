@@ -125,6 +125,7 @@ def test_the_critic_mends_a_generator_that_misses_a_dependence_and_keeps_its_col
     made = rowloom.fit(real, "unaware").sample(4000, seed=1)
     assert made.corr().iloc[0, 1] > 0.35
     assert made.std().tolist() == pytest.approx([1, 1], abs=0.06)
+    assert rowloom.fit(real[:1999], "unaware").critic is None
 
 
 def test_independent_columns_stay_independent_and_need_no_critic():
