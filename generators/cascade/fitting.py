@@ -57,14 +57,10 @@ def fit_column(task: Task, column: int) -> Step:
     is_held = task.rows.held_out(rng, HELD_OUT)
     order, n_train = np.argsort(is_held, kind="stable"), int((~is_held).sum())
     sheet = _sheet(task.rows, task.views).take(order)
-    return learn(
-        Step(column, *task.places[column], _ladder(sheet, column, task.places[column], n_train)),
-        sheet,
-        task.rows.people[order],
-        n_train,
-        task.work,
-        rng,
-    )[0]
+    place = task.places[column]
+    outline = Step(column, *place, _ladder(sheet, column, place, n_train))
+    step, _ = learn(outline, sheet, task.rows.people[order], n_train, task.work, rng)
+    return step
 
 
 def _sheet(rows: Rows, views: tuple[View, ...]) -> Sheet:

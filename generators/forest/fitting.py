@@ -11,11 +11,10 @@ from rowloom.generators.cascade.fitting import CascadeGenerator
 from rowloom.generators.forest.model import Forest
 from rowloom.generators.forest.paths import Path, paper_angles, tuned_angles
 from rowloom.generators.forest.regressors import Group, Regressors
-from rowloom.generators.forest.space import Axis
+from rowloom.generators.forest.space import Axis, states_of
 from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Ints
 from rowloom.tables.schema import CROWD
 
 GROUP_OUTPUTS = 12
@@ -68,7 +67,7 @@ class ForestGenerator:
         work = TUNED[effort] if is_tuned else PAPER
         axes = tuple(Axis.of(marginal, tuned=is_tuned) for marginal in rows.marginals)
         state_rows = Rows(
-            _states(axes, cells).T.astype(np.float64),
+            states_of(axes, cells).T.astype(np.float64),
             rows.people,
             tuple(axis.state_marginal(column) for axis, column in zip(axes, cells, strict=True)),
             rows.crowd,
@@ -100,7 +99,7 @@ def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
     x = forest.coordinates(task.rows.values[chosen], cells, rng)
     z = rng.standard_normal(x.shape, np.float32)
     y, targets = forest.path.mix(level, x, z), forest.path.target(x, z)[group.outputs]
-    active, states = forest.context(_states(forest.axes, cells))
+    active, states = forest.context(states_of(forest.axes, cells))
     weights, hints = (
         np.zeros((len(group.outputs), len(group.inputs)), np.float32),
         np.zeros((0, len(group.inputs)), np.float32),
@@ -129,10 +128,6 @@ def draw_pilot(forest: Forest, job: tuple[int, int, int]) -> Singles:
     return np.where(forest.context(states)[0], forest.solve(states, rng), np.float32("nan"))
 
 
-def _states(axes: tuple[Axis, ...], cells: Ints) -> Ints:
-    return np.array([axis.states[column] for axis, column in zip(axes, cells, strict=True)]).reshape(cells.shape)
-
-
 def _linear(y: Singles, targets: Singles, active: np.ndarray, group: Group) -> tuple[Singles, Singles]:
     """Least-squares weights for each target, and hints: how far each output lies from what the others predict."""
     weights = []
@@ -150,7 +145,7 @@ def _groups(task: Task) -> list[Group]:
     """Related coordinates together, each group seeing only what it is closest to, so cost grows in step with width."""
     forest, probe = task.outline, slice(10_000)
     x = forest.coordinates(task.rows.values[probe], task.rows.cells[:, probe], np.random.default_rng(task.seed))
-    active, states = forest.context(_states(forest.axes, task.rows.cells[:, probe]))
+    active, states = forest.context(states_of(forest.axes, task.rows.cells[:, probe]))
     everything, varied = np.arange(len(x)), np.flatnonzero(np.ptp(states, axis=1))
     if not forest.is_tuned:
         return [Group(everything, everything, varied)]

@@ -10,7 +10,7 @@ from rowloom.generators import selection, views
 from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.forest.paths import Path, Predict
 from rowloom.generators.forest.regressors import Regressors
-from rowloom.generators.forest.space import Axis
+from rowloom.generators.forest.space import Axis, states_of
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Region, locate
 from rowloom.generators.trees import Bins
@@ -117,7 +117,7 @@ class Forest:
         values = np.where(missing, 0, values)
         cells = locate(tuple(axis.marginal for axis in self.axes), values)
         x, is_known = self.coordinates(values, cells, rng), ~missing.T[self.columns]
-        given = np.array([axis.states[column] for axis, column in zip(self.axes, cells, strict=True)], np.float64).T
+        given = states_of(self.axes, cells).T.astype(np.float64)
         candidates = self.states.complete(given, missing, max(n_draws, STATE_CANDIDATES), rng)
         chosen = selection.resample(self._likelihoods(candidates, x, is_known, rng), n_draws, rng)
         states = candidates[rng.permuted(chosen, axis=1).T, np.arange(len(values))].reshape(-1, len(self.axes))

@@ -99,6 +99,11 @@ class Axis:
         return self.marginal.low[self.body[0]], self.marginal.high[self.body[-1]]
 
 
+def states_of(axes: tuple[Axis, ...], cells: Ints) -> Ints:
+    """The state of each of the (n_columns, n_rows) cells."""
+    return np.array([axis.states[column] for axis, column in zip(axes, cells, strict=True)]).reshape(cells.shape)
+
+
 def _spikes(marginal: Marginal) -> np.ndarray:
     """Cells that a smooth flow could not single out: labels, a handful of values, or one far above its neighbours."""
     is_few = len(marginal) <= FEW_VALUES and not (marginal.low < marginal.high).any()
