@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-import rowloom.generators.registry  # noqa: F401 (a model can be read once its classes are imported)
+import rowloom.generators.registry  # noqa: F401 (it tells the store where each sampler's classes are)
 from rowloom.errors import InputError
 from rowloom.generators import conditions, imputation
 from rowloom.generators.conditions import Where

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -15,14 +16,35 @@ Shared = TypeVar("Shared")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+GPU = "GPU"
+"""The resource that a Dask worker declares, as in `dask worker --resources GPU=1`."""
+POLL_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Point:
+    """A check during the training of the network `name`: the mean loss since the last one, and the held-out loss."""
+
+    name: str
+    step: int
+    steps: int
+    training: float
+    validation: float
+    device: str
+
 
 @dataclass(frozen=True)
 class Runner:
-    """`progress` is told how many of the current batch of fits are done, and how many there are."""
+    """`progress` is told how many of the current batch of fits are done, and how many there are.
+
+    Networks give `curve` their losses, and keep what they need to resume in the folder `checkpoints`.
+    """
 
     threads: int = 1
     client: "Client | None" = None
     progress: Callable[[int, int], None] | None = None
+    curve: Callable[[Point], None] | None = None
+    checkpoints: Path | None = None
 
     def map(self, fit: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job]) -> list[Result]:
         """`fit(shared, job)` for each job, in order. Earlier jobs start first."""
@@ -37,15 +59,37 @@ class Runner:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def on_gpu(self, fit: Callable[[Shared, Job], Result], shared: Shared, job: Job) -> Result:
+        """`fit(shared, job)` on a worker with a GPU. Dask would wait forever for one, so with none it runs here."""
+        if self.client is not None and has_gpu(self.client):
+            key = f"{fit.__name__}-{uuid.uuid4().hex}"
+            with _large_tasks():
+                future = self.client.submit(_on_worker, fit, _Sealed(shared), _Sealed(job), key=key, resources={GPU: 1})
+            try:
+                while has_gpu(self.client):
+                    try:
+                        return future.result(timeout=POLL_SECONDS)
+                    except TimeoutError:
+                        if future.done():
+                            return future.result()
+            finally:
+                future.cancel()
+        return fit(shared, job)
+
+    def report(self, point: Point) -> None:
+        if self.curve:
+            self.curve(point)
+        if self.progress:
+            self.progress(point.step, point.steps)
+
     def _on_dask(
         self, client: "Client", fit: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job]
     ) -> list[Result]:
-        import dask
         import distributed
 
         name = f"{fit.__name__.strip('_')}-{uuid.uuid4().hex}"
         # The data is a task's result and not scattered, so the scheduler can supply it again when a worker dies.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with _large_tasks():
             data = client.submit(_Sealed(shared), key=f"rows-{name}")
         futures = [
             client.submit(_on_worker, fit, data, _Sealed(job), key=f"{name}-{i}", priority=-i)
@@ -65,9 +109,20 @@ class Runner:
                 self.progress(done, total)
 
 
+def has_gpu(client: "Client") -> bool:
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return any(worker["resources"].get(GPU, 0) >= 1 for worker in workers)
+
+
 def one_blas_thread() -> Any:
     """BLAS rounds differently on each number of threads, and its idle threads spin."""
     return threadpool_limits(1, "blas")
+
+
+def _large_tasks() -> Any:
+    import dask
+
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
 
 
 class _Sealed:

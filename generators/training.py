@@ -1,7 +1,9 @@
 """From a typed table to a model: the codec, a generator, then the critic."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,7 +14,7 @@ from rowloom.generators.critic import fit_critic
 from rowloom.generators.interface import Generator, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.model import Model, whole_number
-from rowloom.generators.registry import EFFORTS, GENERATORS
+from rowloom.generators.registry import EFFORTS, find
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.tables.codec import ColumnCodec, TableCodec
 from rowloom.tables.crowds import Floats, Ints
@@ -39,11 +41,13 @@ def fit(
     protect: bool = True,
     critic: bool = True,
     settings: Mapping[str, Any] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Learn `frame`, which is left unchanged. The same seed gives the same model on any `threads` or Dask `client`.
 
     There is no privacy gate here. `protect=False` keeps extremes and rare labels, `critic=False` leaves the
     generator's own rows unfiltered, and `settings` are the generator's own, such as `{"form": "paper"}`.
+    A neural fit that is cut short resumes from the folder `checkpoints`.
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"fit takes a pandas DataFrame, not {type(frame).__name__}.")
@@ -51,7 +55,8 @@ def fit(
         raise InputError(f"The table has {len(frame)} rows and {frame.shape[1]} columns, so there is nothing to learn.")
     if not frame.columns.is_unique or not all(isinstance(name, str | int) for name in frame.columns.tolist()):
         raise InputError("Each column needs a name of its own, which is text or a whole number.")
-    runner = Runner(whole_number("threads", threads, least=1), client)
+    folder = None if checkpoints is None else Path(checkpoints)
+    runner = Runner(whole_number("threads", threads, least=1), client, checkpoints=folder)
     options: dict[str, Any] = {"protect": protect, "critic": critic, "settings": settings}
     return train(frame, infer_schema(frame), generator=generator, effort=effort, seed=seed, runner=runner, **options)
 
@@ -87,9 +92,7 @@ def train(
 
 
 def _generator(name: str, settings: Mapping[str, Any]) -> Generator:
-    if name not in GENERATORS:
-        raise InputError(f"Unknown generator {name!r}. Choose one of: {', '.join(GENERATORS)}.")
-    method: Any = GENERATORS[name]
+    method: Any = find(name)
     try:
         return cast(Generator, dataclasses.replace(method, **settings) if settings else method)
     except TypeError:

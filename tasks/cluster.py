@@ -20,7 +20,7 @@ from rowloom.tasks.loading import lasting_objects
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the run stops its workers itself.
 with lasting_objects():
-    import rowloom.generators.training, xgboost
+    import rowloom.generators.training, rowloom.generators.forest.fitting, xgboost
 """
 
 

@@ -26,6 +26,8 @@ ARRAYS = "arrays.npz"
 T = TypeVar("T", bound=type)
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
+LOADERS: dict[str, Callable[[str], object]] = {}
+"""By tag, what imports a class that needs heavy libraries, and with it those of its fields."""
 
 
 def stored(tag: str) -> Callable[[T], T]:
@@ -87,4 +89,6 @@ def _unpack(value: Any, arrays: Mapping[str, Any]) -> Any:
         return arrays[value["name"]]
     if tag == "series":
         return dtypes.from_bytes(arrays[value["name"]].tobytes())
+    if tag not in _CLASSES:
+        LOADERS[tag](tag)
     return _CLASSES[tag](**{name: _unpack(item, arrays) for name, item in value.items()})
