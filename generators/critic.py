@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rowloom.generators import selection
+from rowloom.generators.balance import Codes
 from rowloom.generators.boosting import Boosting
 from rowloom.generators.cascade.ladder import Ladder
 from rowloom.generators.cascade.learning import Work, learn
@@ -29,7 +30,9 @@ NEGATIVES = 3
 MAX_NEGATIVES = 100_000
 HELD_OUT = 0.15
 RAKED_BINS = 24
-RAKINGS = 8
+RAKINGS = 6
+RAKING_PRIOR = 30
+PROBE_ROWS = 60_000
 MIN_GAIN = 4
 """In held-out log-likelihood, for each judge."""
 UNREACHED = 0.01
@@ -39,6 +42,7 @@ BOOSTING = {
     "normal": Boosting(rounds=300, rate=0.16, depth=8, patience=20, min_weight=5, column_share=0.6),
     "best": Boosting(rounds=800, rate=0.08, depth=8, patience=40, min_weight=5, column_share=0.6),
 }
+MIN_POOL = 1.5
 MAX_POOL = {"normal": 5.0, "best": 8.0}
 VERDICT = Marginal.of_labels(np.array([0.0, 1.0]), np.zeros(2, bool))
 
@@ -61,14 +65,16 @@ class Critic:
         verdicts = np.broadcast_to(is_real, len(values))
         return Sheet.of(self.marginals, self.views, np.vstack([values.T, verdicts]).T)
 
-    def log_odds(self, values: Floats) -> Floats:
+    def judge(self, values: Floats) -> tuple[Floats, Codes]:
+        """Each row's log-odds of being real, and its coarse bin in each column."""
         sheet = self.sheet(values)
         total = np.zeros(len(values))
         for judge in self.judges:
             total += Walk(judge, sheet).margins() / len(self.judges)
         for offsets, cells in zip(self.offsets, sheet.cells, strict=False):
             total += offsets[cells]
-        return total
+        bins = [view.coarse_bins(RAKED_BINS)[cells] for view, cells in zip(self.views[:-1], sheet.cells, strict=False)]
+        return total, np.array(bins, np.uint16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,35 +92,42 @@ def fit_critic(sampler: Sampler, rows: Rows, *, effort: Effort, seed: int, runne
         return None
     marginals = (*rows.marginals, VERDICT)
     blank = Critic(marginals, tuple(View.of(marginal, BINS) for marginal in marginals), (), (), 1)
-    fitted = runner.map(fit_judge, Task(sampler, rows, blank, Work(None, BOOSTING[effort]), seed), range(JUDGES))
-    judges, gains, probes = zip(*fitted, strict=True)
+    task = Task(sampler, rows, blank, Work(None, BOOSTING[effort]), seed)
+    judges, gains = zip(*runner.map(fit_judge, task, range(JUDGES)), strict=True)
     if np.mean(gains) < MIN_GAIN:
         return None
-    return _balance(replace(blank, judges=judges), np.vstack(probes), MAX_POOL[effort])
+    task = replace(task, blank=replace(blank, judges=judges))
+    log_odds, bins = (np.hstack(parts) for parts in zip(*runner.map(probe, task, range(JUDGES)), strict=True))
+    return _rake(task.blank, log_odds, bins, MAX_POOL[effort])
 
 
-def _balance(critic: Critic, probes: Floats, max_pool: float) -> Critic:
-    """Size the pool, and set offsets so that thinning it leaves each column's own distribution alone (raking).
+def probe(task: Task, index: int) -> tuple[Floats, Codes]:
+    """The verdict on synthetic rows that no judge learnt."""
+    n_rows = min(PROBE_ROWS, NEGATIVES * len(task.rows.people)) // JUDGES
+    return task.blank.judge(task.sampler.draw(n_rows, np.random.default_rng([task.seed, index, 2])))
+
+
+def _rake(critic: Critic, log_odds: Floats, bins: Codes, max_pool: float) -> Critic:
+    """Size the pool, and set offsets so that thinning it gives each column its real distribution.
 
     Thinning cannot add rows where the generator has too few, so unchecked it would bend columns that were right.
     """
-    log_odds, cells = critic.log_odds(probes), critic.sheet(probes).cells[:-1]
-    pool = selection.pool_factor(log_odds, error=UNREACHED, most=max_pool)
+    pool = max(selection.pool_factor(log_odds, error=UNREACHED, most=max_pool), MIN_POOL)
     groups = [view.coarse_bins(RAKED_BINS) for view in critic.views[:-1]]
     offsets = [np.zeros(len(group)) for group in groups]
     for _ in range(RAKINGS):
-        kept = selection.chances(log_odds, int(len(probes) / pool)) * pool
-        for group, column, total in zip(groups, cells, offsets, strict=True):
-            rows = group[column]
-            ratio = (np.bincount(rows, minlength=256) + 10) / (np.bincount(rows, kept, 256) + 10)
+        kept = selection.chances(log_odds, int(len(log_odds) / pool)) * pool
+        for marginal, group, rows, total in zip(critic.marginals, groups, bins, offsets, strict=False):
+            wanted = np.bincount(group, marginal.counts, 256) * len(rows) / marginal.counts.sum()
+            ratio = (wanted + RAKING_PRIOR) / (np.bincount(rows, kept, 256) + RAKING_PRIOR)
             kept *= ratio[rows]
             log_odds += np.log(ratio)[rows]
             total += np.log(ratio)[group]
     return replace(critic, offsets=tuple(offsets), pool=pool)
 
 
-def fit_judge(task: Task, index: int) -> tuple[Step, float, Floats]:
-    """A judge with held-out people of its own, its gain on them, and some synthetic rows that it did not learn."""
+def fit_judge(task: Task, index: int) -> tuple[Step, float]:
+    """A judge with held-out people of its own, and its gain on them."""
     rows, rng = task.rows, np.random.default_rng([task.seed, index, 1])
     is_held = rows.held_out(rng, HELD_OUT)
     n_made = int(np.clip(MAX_NEGATIVES, len(is_held), NEGATIVES * len(is_held)))
@@ -129,5 +142,4 @@ def fit_judge(task: Task, index: int) -> tuple[Step, float, Floats]:
     context = np.array(sorted(range(verdict), key=lambda column: -len(rows.marginals[column])))
     ladder = Ladder.grow(np.bincount(is_real).astype(np.float64), 0, lambda states: (states, 1))
     outline = Step(verdict, context, nothing.reshape(0, 2), nothing, nothing, np.empty((0, 1)), ladder)
-    judge, gain = learn(outline, sheet, people, int((~is_held).sum()), task.work, rng)
-    return judge, gain, made[is_held[-n_made:]]
+    return learn(outline, sheet, people, int((~is_held).sum()), task.work, rng)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rowloom.errors import FewRowsWarning, InputError
 from rowloom.generators import selection
+from rowloom.generators.balance import Codes
 from rowloom.generators.critic import Critic
 from rowloom.generators.interface import Regions, Sampler
 from rowloom.generators.marginal import Marginal
@@ -41,7 +42,7 @@ class Source:
         if self.steered:
             values, log_weights = self.steered(PROBE_ROWS, rng)
             self._check_support(marginals, regions, log_weights)
-            values, log_weights = self._weigh(values, log_weights)
+            values, log_weights, _ = self._weigh(values, log_weights)
             self.hit_rate = max(len(values), 1) / PROBE_ROWS
             self.pool = selection.pool_factor(log_weights, error=0.03, most=MAX_POOL) if len(values) else 1
 
@@ -61,13 +62,14 @@ class Source:
                 f"Under one row in {BUDGET} meets the conditions on {self.about}. "
                 "Loosen them, or use the cascade generator, which can steer towards rare rows."
             )
-        values, log_weights = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return values[selection.thin(log_weights, n_rows, rng)]
+        values, log_weights, bins = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return values[selection.thin(log_weights, bins.T, n_rows, rng)]
 
-    def _weigh(self, values: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+    def _weigh(self, values: Floats, log_weights: Floats) -> tuple[Floats, Floats, Codes]:
         if not (possible := np.isfinite(log_weights)).all():
             values, log_weights = values[possible], log_weights[possible]
-        return values, log_weights + (self.critic.log_odds(values) if self.critic else 0)
+        log_odds, bins = self.critic.judge(values) if self.critic else (0, np.empty((0, len(values)), np.uint16))
+        return values, log_weights + log_odds, bins.T
 
     def _check_support(self, marginals: tuple[Marginal, ...], regions: Regions, log_weights: Floats) -> None:
         """The mean weight estimates the share of real rows that meet the conditions."""

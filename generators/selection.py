@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from rowloom.generators.balance import Codes, decide
 from rowloom.tables.crowds import Floats, Ints
+
+MAX_PAIRS = 128
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -37,10 +40,12 @@ def pool_factor(log_weights: Floats, *, error: float, most: float) -> float:
     return float(np.clip(len(weights) * cap / np.minimum(weights, cap).sum(), 1, most)) if cap else most
 
 
-def thin(log_weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
-    """Exactly `n_rows` distinct rows, shuffled, each kept with its chance by systematic sampling."""
-    order = rng.permutation(len(log_weights))
-    total = np.cumsum(chances(log_weights, n_rows)[order])
-    steps = np.diff(np.floor(np.append(0, total) + rng.random()))
-    # Rounding can leave the steps one short or one over, so the rows with most are taken, and ties go by weight.
-    return rng.permutation(order[np.lexsort((-log_weights[order], -steps))[:n_rows]])
+def thin(log_weights: Floats, codes: Codes, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Exactly `n_rows` distinct rows, shuffled, each kept with its chance.
+
+    Luck cancels out among rows that share one of their `codes`, or a pair of them.
+    """
+    singles, pairs = np.arange(len(codes)).repeat(2).reshape(-1, 2), np.transpose(np.triu_indices(len(codes), 1))
+    is_kept = decide(chances(log_weights, n_rows), codes, np.vstack([singles, rng.permutation(pairs)[:MAX_PAIRS]]), rng)
+    # Rounding can leave them one short or one over.
+    return rng.permutation(np.lexsort((-log_weights, ~is_kept))[:n_rows])

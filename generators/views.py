@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from rowloom.generators.balance import Codes
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.trees import Bins
 from rowloom.tables.crowds import Floats, Ints
@@ -19,6 +21,7 @@ BINS = 64
 NUMBER_KNOTS = 8
 LABEL_KNOTS = 512
 SPIKE_SHARE = 0.008
+GROUPS = 16
 
 
 @stored("view")
@@ -52,6 +55,11 @@ class View:
         """A number's bins merged into at most `n_bins`. Labels keep theirs."""
         bins = self.bins.astype(np.int64)
         return bins if self.is_label else bins * n_bins // max(bins.max() + 1, n_bins)
+
+    @cached_property
+    def groups(self) -> Codes:
+        """For each cell, the group within which draws are balanced: a label, or a range of numbers."""
+        return (self.knots if self.is_label else self.coarse_bins(GROUPS)).astype(np.uint16)
 
     @property
     def n_knots(self) -> int:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
@@ -17,8 +16,6 @@ from rowloom.tables.storage import stored
 
 Nodes = NDArray[np.int32]
 """Where each row is: a node, or `~state` once it has arrived."""
-
-STRATA = 16
 
 
 @stored("ladder")
@@ -108,21 +105,3 @@ def balanced(weights: Floats) -> int:
     """How many of `weights` to put on the left so that the sides weigh most nearly the same."""
     total = np.cumsum(weights)
     return int(np.argmin(np.abs(total[:-1] - total[-1] / 2))) + 1
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def descend(nodes: Nodes, order: Ints, chances: Margins, children: Nodes, first: int, phases: Floats) -> None:
-    """Move each row one level down, to the right with its chance, by systematic sampling.
-
-    Rows of one node and about the same chance add their chances to one of the random `phases`, and a row goes right
-    when the sum passes a whole number. So each row keeps its own chance, while the counts are all but exact.
-    The rows are taken in a random `order`, or the decisions of different columns would fall into step.
-    """
-    for row in order:
-        node = nodes[row]
-        if node >= 0:
-            stratum = int(chances[row] * (STRATA - 0.01))
-            phase = phases[node - first, stratum] + chances[row]
-            right = phase >= 1
-            phases[node - first, stratum] = phase - right
-            nodes[row] = children[node, int(right)]

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.special import entr
 
 from rowloom.generators.cascade import arithmetic
-from rowloom.generators.cascade.step import Sheet
+from rowloom.generators.cascade.step import FEW_LABELS, Sheet
 from rowloom.generators.marginal import Marginal
 from rowloom.tables.crowds import Floats, Ints
 
 MAX_CONTEXT = 32
-FEW_LABELS = 4
 PROBE_ROWS = 20_000
 ASSOCIATION_BINS = 12
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from rowloom.generators import views
+from rowloom.generators import balance, views
 from rowloom.generators.boosting import chance, surprise
 from rowloom.generators.cascade import heads
 from rowloom.generators.cascade.heads import kernel
-from rowloom.generators.cascade.ladder import STRATA, Ladder, Nodes, descend
+from rowloom.generators.cascade.ladder import Ladder, Nodes
 from rowloom.generators.cascade.network import Inputs, Network
 from rowloom.generators.marginal import Marginal, locate
 from rowloom.generators.trees import Bins, Margins, Trees
@@ -21,6 +21,9 @@ from rowloom.tables.storage import stored
 NODE_BINS = 64
 HINT_BINS = 48
 VERY_COMMON = 0.01
+BALANCED_DEPTH = 5
+BALANCED_COLUMNS = 6
+FEW_LABELS = 4
 GAP_CELLS = 48
 GAP = View(
     bins=np.arange(GAP_CELLS + 2, dtype=np.uint8),
@@ -135,7 +138,7 @@ class Walk:
         n_rows = sheet.cells.shape[1]
         self.step, self.sheet, self.rows, self.depth = step, sheet, np.arange(n_rows), 0
         self.nodes: Nodes = np.full(n_rows, step.ladder.root, np.int32)
-        self.arrived, self.order = self.nodes.copy(), np.empty(0, np.int64)
+        self.arrived = self.nodes.copy()
         self.views = [sheet.views[c] for c in step.context] + [GAP] * len(step.links)
         self.cells = [sheet.cells[c] for c in step.context] + [sheet.gaps(*link) for link in step.links]
         self.bins: Bins = views.features(self.views, self.cells, n_rows, spare=2 + len(step.guesses))
@@ -196,27 +199,35 @@ class Walk:
         children = self.step.ladder.children.take(2 * self.nodes + right, mode="clip")
         self.nodes = np.where(self.nodes < 0, self.nodes, children)
 
-    def sample(self, chances: Margins, rng: np.random.Generator) -> None:
-        """Move each row right with its chance."""
-        if len(self.order) != len(self.nodes):
-            self.order = rng.permutation(len(self.nodes))
-        ladder, first = self.step.ladder, self.step.ladder.levels[self.depth]
-        phases = rng.random((ladder.levels[self.depth + 1] - first, STRATA))
-        descend(self.nodes, self.order, chances, ladder.children, first, phases)
+    def sample(self, chances: Margins, rng: np.random.Generator, n_balanced: int = 0) -> np.ndarray:
+        """Move each row right with its chance, and say which went.
+
+        Luck cancels out within each node, and within each node's rows that share a label or range of one of the
+        `n_balanced` most closely related columns.
+        """
+        codes = np.empty((2 + n_balanced, len(self.nodes)), np.uint16)
+        codes[0], codes[1] = np.maximum(self.nodes - self.step.ladder.levels[self.depth], 0), 0
+        for view, cells, out in zip(self.views, self.cells, codes[2:], strict=False):
+            view.groups.take(cells[self.rows], out=out, mode="clip")
+        pairs = np.array([(0, code) for code in range(1, len(codes))])
+        right = balance.decide(chances * (self.nodes >= 0), codes, pairs, rng)
+        self.move(right)
+        return right
 
     def push(self, margins: Margins, chances: Margins, log_weights: Floats, rng: np.random.Generator) -> np.ndarray:
         """Move rows by `chances` in place of the model's `margins`, weigh the difference, and say which went right."""
-        nodes = self.nodes.copy()
-        self.sample(chances, rng)
-        right = self.nodes == self.step.ladder.children[:, 1].take(nodes, mode="clip")
+        nodes, right = self.nodes, self.sample(chances, rng)
         proposed = np.log(np.maximum(np.where(right, chances, 1 - chances), np.float32(1e-30)))
         log_weights[self.rows] += np.where(nodes >= 0, -surprise(margins, right) - proposed, 0)
         return right
 
     def finish(self, rng: np.random.Generator) -> None:
         """Draw the step's column for every row."""
-        for _ in self.depths():
-            self.sample(chance(self.margins()), rng)
+        # Labels of few kinds are the usual targets, and a model trained on the sample would learn their noise.
+        is_target = len(self.step.ladder.states) <= FEW_LABELS
+        n_balanced = min(len(self.step.context), len(self.step.context) if is_target else BALANCED_COLUMNS)
+        for depth in self.depths():
+            self.sample(chance(self.margins()), rng, n_balanced * (depth < BALANCED_DEPTH))
         self.sheet.fill(self.step.column, self.step.copies, ~self.arrived, rng)
 
     def _set_aside(self) -> None:

@@ -8,7 +8,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowloom.generators import selection
+from rowloom.generators import balance, selection
 from rowloom.generators.cascade import heads
 from rowloom.generators.cascade.ladder import Ladder, balanced
 from rowloom.generators.cascade.network import Inputs, Network
@@ -116,7 +116,7 @@ def test_solvers_recover_a_normal_from_its_exact_regression(kind, is_tuned):
 def test_thinning_keeps_exactly_as_many_distinct_possible_rows(seed, n_rows, spread):
     rng = np.random.default_rng(seed)
     log_weights = np.r_[rng.normal(0, spread, 200), [-np.inf] * 50]
-    kept = selection.thin(log_weights, n_rows, rng)
+    kept = selection.thin(log_weights, rng.integers(5, size=(3, 250), dtype=np.uint16), n_rows, rng)
     assert len(set(kept)) == n_rows
     assert kept.max() < 200
 
@@ -124,4 +124,21 @@ def test_thinning_keeps_exactly_as_many_distinct_possible_rows(seed, n_rows, spr
 def test_thinning_follows_the_weights():
     rng = np.random.default_rng(0)
     x = rng.normal(size=100_000)
-    assert x[selection.thin(0.5 * x, 10_000, rng)].mean() == pytest.approx(0.5, abs=0.03)
+    kept = selection.thin(0.5 * x, np.empty((0, len(x)), np.uint16), 10_000, rng)
+    assert x[kept].mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_balanced_decisions_keep_each_chance_even_among_a_few_rows():
+    rng, chances = np.random.default_rng(0), np.array([0, 0.01, 0.01, 0.06, 0.3, 0.5, 0.9, 0.995, 1])
+    codes = np.array([[0, 0, 0, 1, 1, 0, 1, 0, 1]], np.uint16)
+    shares = np.mean([balance.decide(chances, codes, np.array([(0, 0)]), rng) for _ in range(20_000)], axis=0)
+    assert (np.abs(shares - chances) <= 4 * np.sqrt(chances * (1 - chances) / 20_000)).all()
+
+
+def test_balanced_decisions_leave_a_cross_table_little_noise():
+    rng = np.random.default_rng(0)
+    chances, codes = rng.random(20_000), rng.integers(12, size=(4, 20_000), dtype=np.uint16)
+    luck = balance.decide(chances, codes, np.array([(0, 1), (2, 3), (0, 3)]), rng) - chances
+    cells = codes[0] * 12 + codes[1]
+    assert abs(luck.sum()) < 1
+    assert (np.bincount(cells, luck) ** 2).sum() < 0.15 * (chances * (1 - chances)).sum()
