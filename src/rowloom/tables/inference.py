@@ -10,7 +10,8 @@ from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow, as_integers
 from rowloom.tables.identifiers import detection
 from rowloom.tables.identifiers.detection import Profile
-from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
+from rowloom.tables.rules.declared import read_rules
+from rowloom.tables.schema import CROWD, Column, Kind, Limits, Name, TableSchema
 from rowloom.tables.spellings.dates import DateSpelling
 from rowloom.tables.spellings.text_column import TextColumn
 
@@ -23,6 +24,9 @@ def infer_schema(
     person: Sequence[Name] | None = None,
     kinds: Mapping[Name, Kind] = MappingProxyType({}),
     sensitive: Iterable[Name] = (),
+    limits: Mapping[Name, Limits] = MappingProxyType({}),
+    rules: Iterable[str] = (),
+    find_rules: bool = True,
     read_text: bool = True,
 ) -> TableSchema:
     """Describe `frame`. None infers the key or the person, and an empty sequence says that there is none.
@@ -31,6 +35,7 @@ def infer_schema(
     """
     sensitive = set(sensitive)
     _check_names(frame, name, [*(key or ()), *(person or ()), *kinds, *sensitive])
+    kinds = {column: Kind.LABEL for column in frame.columns if limits.get(column, Limits()).closed} | dict(kinds)
     profiles = {column: Profile(column, as_arrow(frame[column]), i) for i, column in enumerate(frame.columns)}
     found = {
         column: _kind(profile, frame[column], kinds.get(column), read_text) for column, profile in profiles.items()
@@ -55,8 +60,10 @@ def infer_schema(
     if person is None:
         person = detection.person_column({profiles[column]: kind for column, kind in found.items()})
 
-    columns = tuple(Column(column, kind, column in sensitive) for column, kind in found.items())
-    return TableSchema(name, columns, tuple(key), tuple(person))
+    columns = tuple(
+        Column(column, kind, column in sensitive, limits.get(column, Limits())) for column, kind in found.items()
+    )
+    return TableSchema(name, columns, tuple(key), tuple(person), *read_rules(rules, name, found), find_rules)
 
 
 def _check_names(frame: pd.DataFrame, table: str, declared: Iterable[Name]) -> None:

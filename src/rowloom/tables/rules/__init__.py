@@ -1,0 +1,1 @@
+"""Business rules: their language, finding them in a table, and making generated rows obey them."""
