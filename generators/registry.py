@@ -26,6 +26,7 @@ GENERATORS: dict[str, Generator | Lazy] = {
     "cascade": Lazy("cascade.fitting", "CascadeGenerator"),
     "forest": Lazy("forest.fitting", "ForestGenerator", ("flow",)),
     "forest-vp": Lazy("forest.fitting", "ForestGenerator", ("vp",)),
+    "tabdiff": Lazy("neural.tabdiff.fitting", "TabDiffGenerator"),
 }
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 

@@ -11,7 +11,7 @@ from distributed import Client
 
 import rowloom
 from rowloom.generators import model as model_module
-from rowloom.generators.registry import GENERATORS
+from rowloom.generators.registry import GENERATORS, is_neural
 
 pytestmark = pytest.mark.parametrize("generator", GENERATORS)
 N = 2000
@@ -88,9 +88,10 @@ def test_the_frame_is_untouched_and_threads_and_dask_give_the_same_model(generat
 
 def test_a_saved_model_repeats_its_seed_in_a_fresh_process_without_the_heavy_libraries(generator, tmp_path):
     fitted(generator).save(tmp_path / "model")
+    heavy = {"prefect", "mlflow", "great_expectations", "xgboost", *([] if is_neural(generator) else ["torch"])}
     script = (
         "import sys, rowloom; rowloom.load('model').sample(300, seed=1).to_pickle('rows');"
-        "assert not {'prefect', 'mlflow', 'great_expectations', 'torch', 'xgboost'} & set(sys.modules)"
+        f"assert not {heavy} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "rows"), fitted(generator).sample(300, seed=1))
