@@ -1,5 +1,6 @@
 """The Prefect flow: real tables in, a gated snapshot out."""
 
+from functools import partial
 from pathlib import Path
 
 from prefect import flow, get_run_logger
@@ -7,7 +8,8 @@ from prefect import flow, get_run_logger
 from rowloom import config as configuration
 from rowloom.errors import InputError
 from rowloom.flows.opening import Summary, changed_tables, summarize
-from rowloom.tasks import modelling, public, publishing
+from rowloom.generators.registry import is_neural
+from rowloom.tasks import modelling, neural, public, publishing
 from rowloom.tasks.planning import Table
 from rowloom.tasks.run import Run, open_run
 from rowloom.tasks.services import start_services
@@ -55,13 +57,12 @@ def _publish(run: Run, tables: list[Table]) -> list[str]:
     for table in tables:
         if table.candidates:
             publishing.register(run, table)
-    return publishing.publish(run)
+    return publishing.publish(run) + modelling.notes(run, tables)
 
 
 def _learn(run: Run, table: Table) -> None:
     modelling.split(run, table)
-    for generator in table.candidates:
-        modelling.train(run, table, generator)
+    _train(run, table)
     modelling.choose(run, table)
     modelling.sample(run, table)
     modelling.validate_output(run, table)
@@ -70,3 +71,13 @@ def _learn(run: Run, table: Table) -> None:
     publishing.track(run, table)
     if not verdict.passed:
         publishing.refuse(run, table)
+
+
+def _train(run: Run, table: Table) -> None:
+    """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
+    entrants, has_gpu = modelling.entrants(run, table), run.result(start_services).has_gpu
+    networks = [partial(modelling.train_neural, run, table, name) for name in entrants if is_neural(name)]
+    trees = [partial(modelling.train, run, table, name) for name in entrants if not is_neural(name)]
+    with neural.beside(run, networks if has_gpu else []):
+        for fit in trees if has_gpu else [*trees, *networks]:
+            fit()

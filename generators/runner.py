@@ -76,12 +76,6 @@ class Runner:
                 future.cancel()
         return fit(shared, job)
 
-    def report(self, point: Point) -> None:
-        if self.curve:
-            self.curve(point)
-        if self.progress:
-            self.progress(point.step, point.steps)
-
     def _on_dask(
         self, client: "Client", fit: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job]
     ) -> list[Result]:

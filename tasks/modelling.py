@@ -1,5 +1,7 @@
 """From one table's real rows to gated synthetic ones. Steps hand each other files in the table's staging folder."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,14 @@ from rowloom.expectations.privacy import gate as privacy
 from rowloom.expectations.privacy.verdict import Verdict
 from rowloom.expectations.report.section import describe
 from rowloom.generators import model, training
-from rowloom.generators.runner import Runner
+from rowloom.generators.registry import is_neural
+from rowloom.generators.runner import Point, Runner
 from rowloom.tables import people
 from rowloom.tables.people import Side
 from rowloom.tasks import refusals, sources
 from rowloom.tasks.planning import Table, plan
 from rowloom.tasks.run import Run
+from rowloom.tasks.services import start_services
 from rowloom.tasks.step import step
 
 
@@ -34,20 +38,32 @@ def split(run: Run, table: Table) -> int:
     return len(np.unique(hashes[sides == Side.VALIDATION]))
 
 
+def entrants(run: Run, table: Table) -> tuple[str, ...]:
+    """The table's candidates, and those that a GPU lets join them. A table too wide for a contest gets none."""
+    return table.candidates + (run.result(start_services).joining if len(table.candidates) > 1 else ())
+
+
 @step("Training {1} on {0}")
 def train(run: Run, table: Table, generator: str) -> None:
-    (rows,) = _real(table, Side.TRAINING)
-    doing = f"Training {generator} on {table.name}"
-    runner = Runner(CPU_COUNT, run.client, lambda done, total: run.progress(doing, done, total))
-    training.train(
-        rows,
-        table.schema,
-        generator=generator,
-        effort=run.config.effort,
-        seed=table.seed("training"),
-        runner=runner,
-        secret=run.pipeline.secret,
-    ).save(_folder(table, generator))
+    _fit(run, table, generator)
+
+
+@step("Training {1} on {0}")
+def train_neural(run: Run, table: Table, generator: str) -> set[str]:
+    """Returns the kinds of device that it trained on."""
+    devices = set()
+    with run.tracker.curves(table.name, generator) as log:
+
+        def follow(point: Point) -> None:
+            if run.is_stopping:
+                raise RowloomError(f"Training {generator} was stopped, as another step failed.")
+            log(point)
+            devices.add(point.device)
+            where = f"on the {'CPU' if point.device == 'cpu' else 'GPU'}, step {point.step} of {point.steps}"
+            run.progress(f"Training {generator} on {table.name} {where}", 0, 0)
+
+        _fit(run, table, generator, follow)
+    return devices
 
 
 @step("Choosing a generator for {}")
@@ -56,7 +72,7 @@ def choose(run: Run, table: Table) -> contest.Contest:
         return contest.choose({table.candidates[0]: contest.Score()})
     rows, validation = _real(table, Side.TRAINING, Side.VALIDATION)
     scores, seed = {}, table.seed("contest")
-    for generator in table.candidates:
+    for generator in entrants(run, table):
         candidate = model.load(_folder(table, generator))
         made = candidate.sample(min(len(rows), contest.ROWS), seed=seed)
         scores[generator] = contest.score(candidate.codec, rows, validation, made, seed=seed)
@@ -107,6 +123,14 @@ def measure_fidelity(run: Run, table: Table) -> dict[str, Any]:
     return describe(codec, rows, made, verdict=verdict, fidelity=fidelity, generator=outcome.winner, contest=held)
 
 
+def notes(run: Run, tables: list[Table]) -> list[str]:
+    """What the user should know of where the neural generators trained."""
+    fits = [(table, name) for table in tables for name in entrants(run, table) if is_neural(name)]
+    on_cpu = dict.fromkeys(name for table, name in fits if "cpu" in run.result(train_neural, table, name))
+    lines = [f"{name} trained on the CPU, as no worker with a GPU was at hand." for name in on_cpu]
+    return [*lines, note] if (note := run.result(start_services).note) else lines
+
+
 def output_rows(run: Run, table: Table) -> int:
     """The whole source times the scale, to three significant digits: an exact size would tell when one person joins."""
     if not table.candidates:
@@ -120,6 +144,20 @@ def winner_folder(run: Run, table: Table) -> Path:
 
 def winner(run: Run, table: Table) -> model.Model:
     return model.load(winner_folder(run, table))
+
+
+def _fit(run: Run, table: Table, generator: str, curve: Callable[[Point], None] | None = None) -> None:
+    (rows,) = _real(table, Side.TRAINING)
+    progress = partial(run.progress, f"Training {generator} on {table.name}")
+    training.train(
+        rows,
+        table.schema,
+        generator=generator,
+        effort=run.config.effort,
+        seed=table.seed("training"),
+        runner=Runner(CPU_COUNT, run.client, progress, curve, run.checkpoints),
+        secret=run.pipeline.secret,
+    ).save(_folder(table, generator))
 
 
 def _folder(table: Table, generator: str) -> Path:

@@ -9,7 +9,7 @@ import pandas as pd
 from rowloom.config import Config, TableConfig
 from rowloom.errors import InputError
 from rowloom.expectations.contract import Contract
-from rowloom.generators.registry import EFFORTS, GENERATORS
+from rowloom.generators.registry import EFFORTS, GENERATORS, check_installed
 from rowloom.tables.identifiers import headings
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.schema import Kind, TableSchema
@@ -47,7 +47,7 @@ class Table:
 
 
 def check_settings(config: Config) -> None:
-    """Refuse the names of generators, efforts and kinds that do not exist."""
+    """Refuse the names of generators, efforts and kinds that do not exist or are not installed."""
     kinds = [column.kind for table in config.tables.values() for column in table.columns.values() if column.kind]
     for what, given, known in [
         ("generator", config.generators, GENERATORS),
@@ -56,6 +56,8 @@ def check_settings(config: Config) -> None:
     ]:
         if unknown := [name for name in given if name not in known]:
             raise InputError(f"There is no {what} {unknown[0]!r}. Choose from {', '.join(known)}.")
+    for name in config.generators:
+        check_installed(name)
 
 
 @step("Inspecting the tables")

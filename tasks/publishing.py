@@ -24,7 +24,7 @@ def track(run: Run, table: Table) -> str:
     """Returns the id of MLflow's run."""
     model, verdict = modelling.winner(run, table), run.result(modelling.gate, table)
     parameters = dict(model.parameters) | {
-        "candidates": ",".join(table.candidates),
+        "candidates": ",".join(modelling.entrants(run, table)),
         "scale": run.config.scale,
         "rows": modelling.output_rows(run, table),
     }

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -40,12 +41,18 @@ class Run:
     accept_changes: bool = False
     progress: Progress = lambda doing, done, total: None
     is_in_flow: bool = False
+    is_stopping: bool = False
     done: dict[tuple[str, ...], Any] = field(default_factory=dict)
     seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
 
     @property
     def operator_report(self) -> Path:
         return self.pipeline.folder / "reports" / f"{self.id}.html"
+
+    @property
+    def checkpoints(self) -> Path:
+        """Unlike the staged data, they outlive a run that is killed, and the next one resumes from them."""
+        return self.pipeline.folder / "checkpoints"
 
     def result(self, step: Callable[..., R], *subjects: object) -> R:
         """What an earlier step returned."""
@@ -95,4 +102,6 @@ def open_run(config: Config, folder: Path) -> Iterator[Run]:
         # Whatever a library writes to a temporary file is then private, and is deleted with the staged data.
         services.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
         tempfile.tempdir = str(pipeline.staging)
-        yield Run(config, pipeline, source, destination, services)
+        run = Run(config, pipeline, source, destination, services)
+        services.callback(shutil.rmtree, run.checkpoints, ignore_errors=True)
+        yield run

@@ -1,13 +1,14 @@
-"""MLflow: a run for each table that met the gate, and a registry of the models that passed it.
+"""MLflow: a run for each table that met the gate and for each neural fit, and a registry of the models that passed.
 
-Only what is listed here is logged: settings, rounded scores and timings. There is no autolog, no input example
-and no seed.
+Only what is listed here is logged: settings, rounded scores and losses, and timings. There is no autolog, no input
+example and no seed.
 """
 
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,12 +17,13 @@ from typing import Self
 import mlflow.pyfunc
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from rowloom.errors import RowloomError
+from rowloom.generators.runner import Point
 from rowloom.tasks import files
 from rowloom.tasks.home import Pipeline
 
@@ -67,6 +69,22 @@ class Tracker:
         )
         self.client.set_terminated(run_id, "FINISHED" if passed else "FAILED")
         return run_id
+
+    @contextmanager
+    def curves(self, table: str, generator: str) -> Iterator[Callable[[Point], None]]:
+        """A run that gets a neural fit's losses as they come."""
+        run_id, status = self.client.create_run(self.experiment, run_name=f"{table} {generator}").info.run_id, "FAILED"
+
+        def log(point: Point) -> None:
+            now, losses = int(time.time() * 1000), {"training": point.training, "validation": point.validation}
+            metrics = [Metric(f"{point.name}.{side}", round(loss, 3), now, point.step) for side, loss in losses.items()]
+            self.client.log_batch(run_id, metrics=metrics, tags=[RunTag("device", point.device)])
+
+        try:
+            yield log
+            status = "FINISHED"
+        finally:
+            self.client.set_terminated(run_id, status)
 
     def register(self, table: str, run_id: str, model: Path) -> int:
         """Add the model saved in the folder `model` as the table's next version."""

@@ -71,7 +71,8 @@ def train(
             _save(leg.weights, file)
         for step, training, held_out in leg.curve[len(curve) :]:
             curve.append(Point(name, int(step), plan.steps, training, held_out, leg.device))
-            runner.report(curve[-1])
+            if runner.curve:
+                runner.curve(curve[-1])
         if leg.is_done:
             break
         checkpoint = leg.weights
