@@ -68,13 +68,14 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=3000, help="rows of each table to use")
     parser.add_argument("--tables", nargs="+", default=["adult", "default", "shoppers", "magic", "beijing", "diabetes"])
     parser.add_argument("--imputers", nargs="+", default=list(IMPUTERS), choices=IMPUTERS)
+    parser.add_argument("--seed", type=int, default=1, help="picks the rows and cells; 0 was used for tuning")
     args = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name in args.tables:
         about = json.loads((args.data / name / "about.json").read_text())
-        rows = pd.read_parquet(args.data / name / "train.parquet").sample(args.rows, random_state=0)
+        rows = pd.read_parquet(args.data / name / "train.parquet").sample(args.rows, random_state=args.seed)
         [truth] = align(rows, [], about["categorical"])
-        removed = np.random.default_rng(0).random(truth.shape) < 0.2
+        removed = np.random.default_rng(args.seed).random(truth.shape) < 0.2
         for imputer in args.imputers:
             began = time.process_time()
             filled = IMPUTERS[imputer](truth.mask(removed))

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
+from rowloom.generators.guessing import best_guess
 from rowloom.generators.interface import Sampler
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats
 
-GUESS_DRAWS = 127
+GUESS_DRAWS = 64
 BATCH_ROWS = 1024
+BLOCK_ROWS = 10_000
+"""A best guess learns from the rows of its own block, so the cost grows in step with the table."""
 
 
 def impute(
@@ -27,27 +30,31 @@ def impute(
     missing = is_label & (encoded < 0)
     missing[:, : len(codec.learnt)] |= is_null
     rows = np.flatnonzero(is_null.any(axis=1))
-    values, missing = codec.protect(encoded, rng)[rows], missing[rows]
-    filled = np.empty((n_draws or 1, *values.shape))
-    for start in range(0, len(rows), BATCH_ROWS):
-        part = slice(start, start + BATCH_ROWS)
-        draws = sampler.complete(values[part], missing[part], n_draws or GUESS_DRAWS, rng)
-        filled[:, part] = draws if n_draws else _best_guess(draws, missing[part], is_label)
+    missing &= is_null.any(axis=1, keepdims=True)
+    values, filled = codec.protect(encoded, rng), np.empty((n_draws or 1, len(rows), len(is_label)))
+    for block in np.array_split(np.arange(len(frame)), len(frame) // BLOCK_ROWS + 1):
+        if not (gaps := missing[block]).any():
+            continue
+        draws = _draws(sampler, values[block], gaps, n_draws or GUESS_DRAWS, rng)
+        completed = np.repeat(values[None, block], len(filled), axis=0)
+        if n_draws:
+            completed[:, gaps] = draws
+        else:
+            completed[0] = best_guess(values[block], gaps, draws, is_label, int(rng.integers(2**32)))
+        filled[:, np.searchsorted(rows, block[gaps.any(axis=1)])] = completed[:, gaps.any(axis=1)]
     frames = [frame.copy() for _ in filled]
-    for completed, draw in zip(frames, filled, strict=True):
+    for result, draw in zip(frames, filled, strict=True):
         for column, gaps, x in zip(codec.learnt, is_null.T, draw.T, strict=False):
             if gaps.any():
-                completed[column.name] = _put(frame[column.name], gaps, column.decode(x[gaps[rows]]))
+                result[column.name] = _put(frame[column.name], gaps, column.decode(x[gaps[rows]]))
     return frames
 
 
-def _best_guess(draws: Floats, missing: np.ndarray, is_label: np.ndarray) -> Floats:
-    guess, labels, numbers = draws[0].copy(), missing & is_label, missing & ~is_label
-    guess[numbers] = np.sort(draws[:, numbers], axis=0)[len(draws) // 2]
-    ranked = np.sort(draws[:, labels], axis=0)
-    run_starts = np.maximum.accumulate(np.arange(len(draws))[:, None] * (np.diff(ranked, axis=0, prepend=-1) > 0))
-    guess[labels] = ranked[np.argmax(np.arange(len(draws))[:, None] - run_starts, axis=0), np.arange(labels.sum())]
-    return guess
+def _draws(sampler: Sampler, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
+    """(n_draws, n_missing), in the order of `values[missing]`."""
+    rows = np.flatnonzero(missing.any(axis=1))
+    parts = np.array_split(rows, len(rows) // BATCH_ROWS + 1)
+    return np.hstack([sampler.complete(values[part], missing[part], n_draws, rng)[:, missing[part]] for part in parts])
 
 
 def _put(series: pd.Series, gaps: np.ndarray, values: pd.Series) -> pd.Series:

@@ -193,3 +193,11 @@ def test_a_future_or_damaged_model_is_refused(plans, tmp_path):
     (tmp_path / storage.STRUCTURE).write_text(json.dumps({"format": 99}))
     with pytest.raises(rowloom.InputError, match=f"format 99.*format {storage.FORMAT_VERSION}"):
         rowloom.load(tmp_path)
+
+
+def test_a_best_guess_learns_what_the_frame_shows_and_the_model_never_saw():
+    rng = np.random.default_rng(0)
+    model = rowloom.fit(pd.DataFrame({"x": rng.random(1000), "side": rng.choice(["a", "b"], 1000)}), effort="quick")
+    truth = pd.DataFrame({"x": rng.random(1000)}).assign(side=lambda f: np.where(f["x"] < 0.5, "a", "b"))
+    filled = model.impute(truth.assign(side=truth["side"].mask(truth.index < 200)), seed=0)
+    assert (filled["side"] == truth["side"])[:200].mean() > 0.95
