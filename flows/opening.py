@@ -28,9 +28,10 @@ def changed_tables(run: Run) -> list[Table]:
 
 def summarize(run: Run, lines: list[str]) -> Summary:
     """`lines` describe the tables that were published, if any were."""
-    read, latest = run.result(intake.ingest), run.destination.latest
+    read, latest, last = run.result(intake.ingest), run.destination.latest, run.pipeline.state.last
+    assert last is not None
     if lines:
-        text = [f"Published {latest}", *lines, f"Report: {latest / 'report.html'}"]
+        text = [f"Published {latest}", *lines, f"Report: {run.destination.report(last.snapshot)}"]
         text += [f"Operator's report (private): {run.operator_report}"]
     else:
         text = [f"Unchanged: {latest} came from the same source and configuration."]
@@ -40,4 +41,4 @@ def summarize(run: Run, lines: list[str]) -> Summary:
         text += [f"Not read, as they are not tables: {', '.join(read.skipped)}."]
     if run.config.schedule:
         text += ["This version does not act on `schedule`. Deploy prefect.yaml to run on a schedule."]
-    return Summary("published" if lines else "unchanged", latest.resolve().name, "\n".join(text))
+    return Summary("published" if lines else "unchanged", last.snapshot, "\n".join(text))

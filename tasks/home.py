@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from rowloom.errors import InputError, RowloomError
 from rowloom.tasks import files
+from rowloom.tasks.locations import Location, Url
 from rowloom.tasks.state import State
 
 LOCK_PATIENCE = 2.0
@@ -48,13 +49,13 @@ def locate(folder: Path) -> Path:
     return Path(os.environ.get("ROWLOOM_HOME") or folder / ".rowloom").expanduser().resolve()
 
 
-def default_name(source: Path, destination: Path, home: Path) -> str:
-    """Paths beside the home count from there, so a project's folder can move as a whole."""
-    paths = [
-        path.relative_to(home.parent) if path.is_relative_to(home.parent) else path for path in (source, destination)
-    ]
+def default_name(source: Location, destination: Location, home: Path) -> str:
+    """Paths beside the home count from there, so a project's folder can move as a whole. A login plays no part."""
+    paths = [Path(str(place)) for place in (source, destination)]
+    paths = [path.relative_to(home.parent) if path.is_relative_to(home.parent) else path for path in paths]
     digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()
-    return "-".join([*re.findall("[a-z0-9]+", source.stem.lower()[:40]), digest[:8]])
+    stem = Path(source.place if isinstance(source, Url) else str(source)).stem
+    return "-".join([*re.findall("[a-z0-9]+", stem.lower()[:40]), digest[:8]])
 
 
 @contextmanager

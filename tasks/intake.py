@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,9 @@ import pyarrow.parquet as pq
 from rowloom.errors import ContractError, InputError
 from rowloom.expectations.contract import source_breaches
 from rowloom.tables.identifiers import headings
+from rowloom.tables.schema import Limits
 from rowloom.tasks import sources
+from rowloom.tasks.databases import checks
 from rowloom.tasks.run import Run
 from rowloom.tasks.sources import survey
 from rowloom.tasks.step import step
@@ -36,6 +39,9 @@ class Staged:
     fingerprint: str
     key: tuple[str, ...]
     hidden: tuple[str, ...]
+    unique: tuple[tuple[str, ...], ...]
+    references: tuple[sources.Reference, ...]
+    definition: sources.Definition
 
     @property
     def path(self) -> Path:
@@ -46,6 +52,15 @@ class Staged:
         """The columns to publish, with their types."""
         stored = pq.read_schema(self.path)
         return pa.schema([field for field in stored if field.name not in self.hidden], stored.metadata)
+
+    @property
+    def limits(self) -> dict[str, Limits]:
+        """What the definitions of the published columns allow."""
+        layout, enumerated = self.layout, checks.enumerated(self.definition)
+        # An array of an enum is no label.
+        closed = {f.name for f in layout if f.name in enumerated and not (f.type.num_fields or f.type == pa.json_())}
+        columns = {name: self.definition.column(name) for name in layout.names}
+        return {name: Limits(column.required, column.width, name in closed) for name, column in columns.items()}
 
     def frame(self) -> pd.DataFrame:
         return sources.to_frame(pq.read_table(self.path))
@@ -75,10 +90,12 @@ def ingest(run: Run) -> Intake:
     staged = {}
     for number, (name, table) in enumerate(tables.items()):
         folder, hidden = run.pipeline.staging / str(number), tuple(_among(table, left_out, EXCLUDED))
-        staged[name] = Staged(name, folder, survey.fingerprint(table.rows), table.key, hidden)
+        declared = table.unique, table.references, table.definition
+        staged[name] = Staged(name, folder, survey.fingerprint(table.rows), table.key, hidden, *declared)
         (folder / "output").mkdir(parents=True)
         pq.write_table(table.rows, staged[name].path)
-    parts = [part for table in staged.values() for part in (table.name, table.fingerprint, run.settings(table.name))]
+    run.destination.check({name: table.layout.names for name, table in staged.items()})
+    parts = [repr((replace(table, folder=Path()), run.settings(name))) for name, table in staged.items()]
     inputs = run.pipeline.keyed("inputs", str(run.config.scale), *parts)
     return Intake(staged, left_out, source.skipped, read_at, inputs)
 
@@ -117,17 +134,8 @@ def _read(run: Run) -> sources.Source:
         for name, table in config.tables.items()
     }
     formats = {name: columns for name, columns in formats.items() if columns}
-    source = sources.read(run.source, exclude=config.exclusions, formats=formats)
-    hidden = {
-        entry
-        for name in source.tables
-        for entry in source.excluded
-        if entry.startswith(f"{name}.") and _may_name_people(run, name, entry.removeprefix(f"{name}."))
-    }
-    if not hidden:
-        return source
-    fuller = sources.read(run.source, exclude=set(config.exclusions) - hidden, formats=formats)
-    return replace(fuller, excluded=source.excluded)
+    choice, hidden = sources.Choice.of(config), partial(_may_name_people, run)
+    return sources.read(run.source, choice=choice, exclude=config.exclusions, hidden=hidden, formats=formats)
 
 
 def _may_name_people(run: Run, table: str, column: str) -> bool:
@@ -147,7 +155,7 @@ def _newcomers(run: Run, source: sources.Source) -> list[str]:
         if contract := last.contracts.get(name):
             known = {*contract.types, *run.config.table(name).named_columns}
             new += [f"{name}.{column}" for column in table.rows.column_names if column not in known]
-        elif name not in run.config.tables:
+        elif name not in (*run.config.tables, *run.config.include, *run.config.queries):
             new.append(name)
     return [name for name in new if name not in last.excluded and name not in source.excluded]
 
@@ -157,10 +165,7 @@ def _among(table: sources.SourceTable, left_out: dict[str, str], reason: str) ->
 
 
 def _without(table: sources.SourceTable, left_out: dict[str, str], reason: str) -> sources.SourceTable:
-    dropped = set(_among(table, left_out, reason))
-    key = table.key if dropped.isdisjoint(table.key) else ()
-    references = tuple(reference for reference in table.references if dropped.isdisjoint(reference.columns))
-    return sources.SourceTable(table.name, table.rows.drop_columns(list(dropped)), key, references)
+    return table.without(_among(table, left_out, reason))
 
 
 def _check_unrelated(run: Run, tables: dict[str, sources.SourceTable]) -> None:

@@ -95,6 +95,7 @@ def _schema(frame: pd.DataFrame, staged: Staged, settings: TableConfig) -> Table
         person=settings.person,
         kinds={name: Kind(column.kind) for name, column in columns.items() if column.kind},
         sensitive=[name for name, column in columns.items() if column.sensitive],
+        limits=staged.limits,
         read_text=False,
     )
     unused = set(staged.hidden) - {*schema.person, *schema.key}

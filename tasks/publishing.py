@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from rowloom.expectations.report.page import render
 from rowloom.tasks import files, modelling, public, sources
+from rowloom.tasks.destinations import Snapshot, TableFile
 from rowloom.tasks.intake import EXCLUDED, ingest
 from rowloom.tasks.planning import Table, plan
 from rowloom.tasks.refusals import HeldError
@@ -58,12 +59,14 @@ def publish(run: Run) -> list[str]:
     """
     intake, tables, state = run.result(ingest), run.result(plan), run.pipeline.state
     learnt = [table for table in tables if table.candidates]
-    paths = {table.name: [table.output, *_csv_copy(table)] for table in tables}
+    copies = {table.name: _csv_copy(table) for table in tables}
+    paths = {table.name: [table.output, *copies[table.name]] for table in tables}
     manifest, report = run.pipeline.staging / "manifest.json", run.pipeline.staging / "report.html"
     manifest.write_text(json.dumps(_manifest(run, paths), indent=2), encoding="utf-8")
     report.write_text(_report(run, learnt, operator=False), encoding="utf-8")
     _write_operator_report(run, learnt)
-    run.destination.publish(run.id, [manifest, report, *(path for group in paths.values() for path in group)])
+    extras = [path for group in copies.values() for path in group]
+    left_off = run.destination.publish(Snapshot(run.id, [*map(_table_file, tables)], manifest, report, extras))
 
     for table in learnt:
         run.tracker.crown(table.name, run.result(register, table), run.id)
@@ -73,7 +76,13 @@ def publish(run: Run) -> list[str]:
     for refusal in state.refusals:
         refusal.is_in_manifest |= refusal.table in contracts
     run.pipeline.save()
-    return [line for table in tables for line in _lines(run, table)]
+    return [line for table in tables for line in _lines(run, table)] + left_off
+
+
+def _table_file(table: Table) -> TableFile:
+    source = table.source
+    key = source.key or table.contract.key
+    return TableFile(table.name, table.output, key, source.unique, source.references, source.definition)
 
 
 def _csv_copy(table: Table) -> list[Path]:

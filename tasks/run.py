@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rowloom.config import Config
-from rowloom.errors import InputError
-from rowloom.tasks import home, sources
-from rowloom.tasks.destination import Destination, check_apart
-from rowloom.tasks.sources.locations import path_of
+from rowloom.tasks import home
+from rowloom.tasks.destinations import Destination, check_apart, destination_at
+from rowloom.tasks.locations import DESTINATION_PASSWORD, locate, parse
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -88,17 +87,16 @@ def step_key(step: Callable[..., object], subjects: Iterable[object]) -> tuple[s
 @contextmanager
 def open_run(config: Config, folder: Path) -> Iterator[Run]:
     """Relative paths start at `folder`, which also holds the private state unless ROWLOOM_HOME is set."""
-    if sources.is_url(config.destination):
-        raise InputError("This version publishes to a local folder only. Give a path as the destination.")
-    source = sources.locate(config.source, folder)
-    source_path = path_of(source)
-    target = (folder / Path(config.destination).expanduser()).resolve()
-    private = home.locate(folder)
-    check_apart(target, source_path, private)
-    name = config.name or home.default_name(source_path, target, private)
+    source, private = locate(config.source, folder), home.locate(folder)
+    origin, target = (
+        parse(source),
+        parse(locate(config.destination, folder, DESTINATION_PASSWORD), DESTINATION_PASSWORD),
+    )
+    check_apart(target, origin, config.schemas, private)
+    name = config.name or home.default_name(origin, target, private)
     with home.open_pipeline(private, name) as pipeline, ExitStack() as services:
-        destination = Destination(target, pipeline)
-        destination.check()
+        destination = destination_at(target, pipeline)
+        destination.check({})
         # Whatever a library writes to a temporary file is then private, and is deleted with the staged data.
         services.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
         tempfile.tempdir = str(pipeline.staging)

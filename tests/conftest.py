@@ -5,12 +5,15 @@ Prefect reads its settings as it is imported, so no test module imports it at th
 
 import json
 import os
+import secrets
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import servers
 
 import rowloom.tasks  # noqa: F401 (turns every library's telemetry off)
 
@@ -51,6 +54,51 @@ def scheduler(tmp_path_factory):
         n_workers=1, threads_per_worker=2, processes=False, protocol="tcp://", local_directory=scratch, **loopback
     ) as cluster:
         yield cluster.scheduler_address
+
+
+def _server(start):
+    """The fixture of a server that `start` runs. Without its program, the tests that ask for it are skipped."""
+
+    @pytest.fixture(scope="session")
+    def server():
+        with ExitStack() as stack:
+            try:
+                running = stack.enter_context(start())
+            except servers.NotInstalledError as missing:
+                pytest.skip(str(missing))
+            yield running
+
+    return server
+
+
+postgres_server = _server(lambda: servers.postgres("-c", "fsync=off", "-c", "TimeZone=Europe/Lisbon"))
+mariadb_server = _server(servers.mariadb)
+s3_server = _server(servers.seaweedfs)
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database: its `url`, and `run(sql, parameters)` for the rows of a statement."""
+    return postgres_server.another()
+
+
+@pytest.fixture
+def mariadb(mariadb_server):
+    return mariadb_server.another()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """An empty bucket: its `url`, its `name`, and the fsspec file `system` that it is in."""
+    import fsspec
+
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        monkeypatch.delenv(name)
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    system, name = fsspec.filesystem("s3", use_listings_cache=False), f"bucket-{secrets.token_hex(4)}"
+    system.mkdir(name)
+    return SimpleNamespace(url=f"s3://{name}", name=name, system=system)
 
 
 @dataclass

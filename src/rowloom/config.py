@@ -58,7 +58,10 @@ class TableConfig(_Section):
 class Config(_Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=80)] | None = None
     source: str = Field(repr=False)
-    destination: str
+    destination: str = Field(repr=False)
+    schemas: Names = ()
+    include: Names = ()
+    queries: dict[str, str] = {}
     schedule: Annotated[str, Field(pattern=r"^\S+( +\S+){4}$")] | None = None
     generators: Names = ()
     effort: str = "normal"

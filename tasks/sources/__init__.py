@@ -1,12 +1,17 @@
 """Reading sources into Arrow, and giving synthetic rows the source's types and spellings again."""
 
+from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference
+from rowloom.tasks.locations import is_url, locate, without_secrets
+from rowloom.tasks.sources.catalog import Choice
 from rowloom.tasks.sources.csv_copy import wants_csv, write_csv
 from rowloom.tasks.sources.frames import to_arrow, to_frame
-from rowloom.tasks.sources.locations import is_url, locate
 from rowloom.tasks.sources.reading import read
-from rowloom.tasks.sources.tables import Reference, Source, SourceTable
+from rowloom.tasks.sources.tables import Source, SourceTable
 
 __all__ = [
+    "Choice",
+    "ColumnDefinition",
+    "Definition",
     "Reference",
     "Source",
     "SourceTable",
@@ -16,5 +21,6 @@ __all__ = [
     "to_arrow",
     "to_frame",
     "wants_csv",
+    "without_secrets",
     "write_csv",
 ]

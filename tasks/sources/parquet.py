@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from rowloom.errors import InputError
 from rowloom.tasks.sources.tables import Entry, RawTable, check_names
 
+SUFFIXES = (".parquet", ".pq")
 _PART = re.compile(r"(part|data|chunk)[-_.]?\d.*|[\d_-]+|[\da-f-]{32,}.*")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -32,7 +33,7 @@ def is_parts(folder: Path) -> bool:
 
 
 def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq") and path.is_file()
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -1,100 +1,150 @@
 """From the name of a source to its typed tables."""
 
-from collections.abc import Collection, Generator, Iterator, Mapping
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 
 from rowloom.errors import InputError
-from rowloom.tasks.sources import delimited, excel, json_lines, parquet, sqlite
-from rowloom.tasks.sources.locations import is_url, path_of
+from rowloom.tasks import locations, stores
+from rowloom.tasks.locations import DatabaseFile, Location, Url
+from rowloom.tasks.sources import delimited, excel, json_lines, parquet, remote
+from rowloom.tasks.sources.catalog import Catalog, Choice
 from rowloom.tasks.sources.tables import Entry, RawTable, Reader, Source, SourceTable
 from rowloom.tasks.sources.typed import typed_rows
 
 READERS: dict[str, Reader] = {
-    **dict.fromkeys([".parquet", ".pq"], parquet.read),
+    **dict.fromkeys(parquet.SUFFIXES, parquet.read),
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], delimited.read),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.read),
     **dict.fromkeys([".jsonl", ".ndjson"], json_lines.read),
-    **dict.fromkeys([".sqlite", ".sqlite3", ".db"], sqlite.read),
 }
+DATABASES = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duck"}
+"""The modules that read these, each imported when it is needed. SQLAlchemy reads every other database."""
+
+_SUFFIXES = [*READERS, *locations.ENGINES]
+
+IsUnread = Callable[[str], bool]
 
 
 def read(
-    source: str, *, exclude: Collection[str] = (), formats: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+    source: str,
+    *,
+    choice: Choice = Choice(),  # noqa: B008 (it is frozen)
+    exclude: Collection[str] = (),
+    hidden: Callable[[str, str], bool] = lambda table, column: False,
+    formats: Mapping[str, Mapping[str, str]] = MappingProxyType({}),
 ) -> Source:
-    """Read every table but those that `exclude` names as "table"; it may also name a "table.column".
+    """Read the chosen tables but those that `exclude` names as "table"; it may also name a "table.column".
 
+    A `hidden` column is read though it counts among the excluded.
     `formats` gives, by table and column, a date pattern, a spelling of numbers such as "1.234,5", or "text".
     """
-    path = path_of(source)
-    tables: dict[str, SourceTable] = {}
+
+    def is_unread(name: str) -> bool:
+        return name in exclude and not any(hidden(name[:at], name[at + 1 :]) for at in _dots(name))
+
+    place = locations.parse(source)
+    loaded: dict[str, RawTable] = {}
     excluded, skipped = [], []
     try:
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        with closing(_entries(path, sqlite.read if is_url(source) else None)) as entries:
-            for name, load in entries:
+        with ExitStack() as stack:
+            for name, load in _entries(place, choice, is_unread, stack):
                 if load is None:
                     skipped.append(name)
                 elif name in exclude:
                     excluded.append(name)
-                elif name.casefold() in map(str.casefold, tables):
-                    raise InputError(f"{path} holds two tables named {name!r}. Rename or move one.")
+                elif name.casefold() in map(str.casefold, loaded):
+                    raise InputError(f"{place} holds two tables named {name!r}. Rename or move one.")
                 else:
-                    raw = load()
-                    dropped = [column for column in raw.rows.column_names if f"{name}.{column}" in exclude]
-                    excluded += [f"{name}.{column}" for column in dropped]
-                    tables[name] = _table(name, raw, dropped, formats.get(name, {}))
+                    loaded[name] = load()
     except OSError as error:
-        raise InputError(f"{error.filename or path} cannot be read: {error.strerror or 'it is damaged'}.") from None
+        raise InputError(f"{error.filename or place} cannot be read: {error.strerror or 'it is damaged'}.") from None
+    # Typing waits until the source's transaction has ended.
+    tables = {}
+    for name in sorted(loaded):
+        raw = loaded.pop(name)
+        named = [column for column in raw.definition.columns or raw.rows.column_names if f"{name}.{column}" in exclude]
+        excluded += [f"{name}.{column}" for column in named]
+        dropped = [column for column in named if not hidden(name, column)]
+        tables[name] = _table(name, raw, dropped, formats.get(name, {}))
     for name in [*exclude, *formats]:
-        if name not in (*tables, *excluded) and not any(
-            name.startswith(f"{table}.") and table in exclude for table in excluded
-        ):
-            raise InputError(f"{path} has no table or column {name!r}. Its tables are {sorted(tables)}.")
+        if name not in (*tables, *excluded) and not any(name[:at] in excluded for at in _dots(name)):
+            raise InputError(f"{place} has no table or column {name!r}. Its tables are {sorted(tables)}.")
     if not tables:
-        raise InputError(f"{path} has no table to read. rowloom reads {', '.join(READERS)} files.")
-    return Source(dict(sorted(tables.items())), tuple(excluded), tuple(skipped))
+        raise InputError(f"{place} has no table to read. rowloom reads {', '.join(_SUFFIXES)} files.")
+    return Source(tables, tuple(excluded), tuple(skipped))
 
 
-def _entries(path: Path, reader: Reader | None) -> Generator[Entry, None, None]:
-    if reader:
-        yield from reader(path)
-    elif not path.is_dir():
-        if path.suffix.lower() not in READERS:
-            raise InputError(f"{path} is no type of file that rowloom reads: {', '.join(READERS)}.")
-        if not path.stat().st_size:
+def _dots(name: str) -> list[int]:
+    return [at for at, character in enumerate(name) if character == "."]
+
+
+def _entries(place: Location, choice: Choice, is_unread: IsUnread, stack: ExitStack) -> Iterator[Entry]:
+    """What is opened stays open on the `stack`, whose errors then pass through it."""
+    if isinstance(place, Url) and stores.is_store(place):
+        place = stack.enter_context(remote.fetched(place, lambda inner: _is_worth_fetching(inner, is_unread)))
+    if isinstance(place, Url):
+        choice = replace(choice, schemas=(*choice.schemas, *place.schemas))
+    else:
+        path = locations.path_of(place)
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if path.is_file() and not path.stat().st_size:
             raise InputError(f"{path} is empty.")
+        place = (isinstance(place, Path) and locations.as_database(path)) or place
+    if not isinstance(place, Path):
+        yield from stack.enter_context(_opened(place)).entries(place, choice, is_unread)
+        return
+    if choice.schemas or choice.queries:
+        raise InputError(f"{place} is no database, so it has no schemas and takes no query.")
+    entries = list(_files(place, is_unread, stack))
+    names = [name for name, load in entries if load]
+    if unknown := [name for name in choice.include if name not in names]:
+        raise InputError(f"{place} has no table {unknown[0]!r}. Its tables are {sorted(names)}.")
+    yield from (entry for entry in entries if entry[0] in choice.include or not choice.include)
+
+
+def _opened(database: DatabaseFile | Url) -> AbstractContextManager[Catalog]:
+    system, address = (database.system, database) if isinstance(database, Url) else (database.engine, database.path)
+    return import_module(f"{__package__}.{DATABASES.get(system, 'alchemy')}").opened(address)
+
+
+def _is_worth_fetching(inner: PurePosixPath, is_unread: IsUnread) -> bool:
+    is_readable = inner.suffix.lower() in (parquet.SUFFIXES if inner.parent.name else _SUFFIXES)
+    return is_readable and not is_unread(inner.parts[0].removesuffix(inner.suffix))
+
+
+def _files(path: Path, is_unread: IsUnread, stack: ExitStack) -> Iterator[Entry]:
+    if not path.is_dir():
+        if path.suffix.lower() not in READERS:
+            raise InputError(f"{path} is no type of file that rowloom reads: {', '.join(_SUFFIXES)}.")
         yield from READERS[path.suffix.lower()](path)
     elif parquet.is_parts(path):
         yield from parquet.read(path)
     else:
-        yield from _folder(path)
-
-
-def _folder(folder: Path) -> Iterator[Entry]:
-    for path in sorted(folder.iterdir()):
         # These are the marks of hidden files, of Spark's and Hadoop's notes, and of Excel's lock files.
-        if path.name.startswith((".", "_", "~$")):
-            continue
-        suffix = path.suffix.lower()
-        # Beside tables, a text file is far more often their description than one of them.
-        if parquet.is_parts(path) if path.is_dir() else suffix in READERS and suffix != ".txt":
-            yield from (parquet.read if path.is_dir() else READERS[suffix])(path)
-        else:
-            yield path.name, None
+        for child in sorted(child for child in path.iterdir() if not child.name.startswith((".", "_", "~$"))):
+            suffix = child.suffix.lower()
+            if database := locations.as_database(child):
+                yield from stack.enter_context(_opened(database)).entries(child, Choice(), is_unread)
+            # Beside tables, a text file is far more often their description than one of them.
+            elif parquet.is_parts(child) if child.is_dir() else suffix in READERS and suffix != ".txt":
+                yield from (parquet.read if child.is_dir() else READERS[suffix])(child)
+            else:
+                yield child.name, None
 
 
 def _table(name: str, raw: RawTable, dropped: Collection[str], formats: Mapping[str, str]) -> SourceTable:
     for column in formats:
-        if column not in raw.rows.column_names:
+        if column not in (*raw.rows.column_names, *dropped):
             raise InputError(f"Table {name!r} has no column {column!r}. Correct the name in its configuration.")
     if not raw.rows.num_rows:
         raise InputError(f"Table {name!r} has no rows. Fill it, or leave it out with --exclude {name}.")
     kept = [column for column in raw.rows.column_names if column not in dropped]
     if not kept:
         raise InputError(f"Every column of table {name!r} is excluded. Exclude the table instead.")
-    key = raw.key if set(raw.key) <= set(kept) else ()
-    references = tuple(reference for reference in raw.references if set(reference.columns) <= set(kept))
-    return SourceTable(name, typed_rows(name, raw, kept, formats), key, references)
+    rows = typed_rows(name, raw, kept, formats)
+    return SourceTable(name, rows, raw.key, raw.references, raw.unique, raw.definition).without(dropped)

@@ -3,19 +3,20 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowloom.errors import InputError
+from rowloom.tasks.databases import checks, sqlite
+from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference, listed
+from rowloom.tasks.sources.catalog import Catalog, Keep, Relation
 from rowloom.tasks.sources.loose import column_of, table_of
-from rowloom.tasks.sources.tables import Entry, RawTable, Reference
+from rowloom.tasks.sources.spool import Column, fetched
+from rowloom.tasks.sources.tables import RawTable
 
 _EMPTY_TYPES = {
     "BOOL": pa.bool_(),
@@ -30,57 +31,85 @@ _EMPTY_TYPES = {
 """The type of a column that holds only nulls, by the first pattern that its declared type matches."""
 
 
-def read(path: Path) -> Iterator[Entry]:
-    uri = f"{path.resolve().as_uri()}?mode=ro"
-    with _explained(path), closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
-        database.execute("BEGIN")
-        listed = (
-            "SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
-        )
-        for name, sort in sorted(database.execute(listed)):
-            yield (name, partial(_load, database, path, name)) if sort == "table" else (f"{sort} {name}", None)
-
-
 @contextmanager
-def _explained(place: object) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        # The driver's own message may quote a cell.
-        causes = {
-            "SQLITE_NOTADB": "it is not an SQLite database",
-            "SQLITE_CORRUPT": "it is damaged or truncated",
-            "SQLITE_BUSY": "another program has locked it",
-            "SQLITE_CANTOPEN": "it cannot be opened",
+def opened(path: Path) -> Iterator[Catalog]:
+    with sqlite.opened(path, f"{path} cannot be read", read_only=True) as database:
+        database.execute("BEGIN")
+        yield _Catalog(database)
+
+
+@dataclass(frozen=True)
+class _Catalog(Catalog):
+    database: sqlite3.Connection
+    explained = staticmethod(sqlite.explained)
+
+    def schemas(self) -> list[str]:
+        return ["main"]
+
+    def relations(self, schema: str) -> dict[str, bool]:
+        found = self.database.execute(
+            "SELECT name, type != 'table' FROM pragma_table_list "
+            "WHERE schema = ? AND type != 'shadow' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'",
+            [schema],
+        )
+        return dict(found)
+
+    def load(self, relation: Relation, keep: Keep) -> RawTable:
+        run, table = self.database.execute, "" if relation.query else relation.name
+        names = [column[0] for column in run(f"SELECT * FROM {relation.sql()} LIMIT 0").description]
+        declared = dict.fromkeys(names, ColumnDefinition()) | {
+            name: ColumnDefinition(type_, bool(required))
+            for name, type_, required in run('SELECT name, type, "notnull" FROM pragma_table_xinfo(?)', [table])
+            if name in names
         }
-        code = getattr(error, "sqlite_errorname", "it holds text that is not valid UTF-8")
-        raise InputError(f"{place} cannot be read: {causes.get(code, code)}.") from None
+        names = keep(names)
+        cursor = run(f"SELECT {listed(names)} FROM {relation.sql()}")
+        columns = fetched(cursor.fetchmany, names, lambda _, cells: column_of(cells))
+        made = run("SELECT sql FROM sqlite_master WHERE name = ? AND type = 'table'", [table])
+        return replace(
+            table_of({name: _typed(*column, declared[name].type.upper()) for name, column in columns.items()}),
+            key=self._key(table),
+            references=self._references(table),
+            unique=self._unique(table),
+            definition=Definition("sqlite", declared, tuple(each for (sql,) in made for each in checks.in_sqlite(sql))),
+        )
+
+    def _key(self, table: str) -> tuple[str, ...]:
+        found = self.database.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [table])
+        return tuple(name for (name,) in found)
+
+    def _unique(self, table: str) -> tuple[tuple[str, ...], ...]:
+        parts = self.database.execute(
+            "SELECT i.name, c.name FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c "
+            "WHERE i.\"unique\" AND NOT i.partial AND i.origin != 'pk' ORDER BY i.seq DESC, c.seqno",
+            [table],
+        )
+        indexes = (tuple(name for _, name in group) for _, group in groupby(parts, key=lambda part: part[0]))
+        return tuple(columns for columns in indexes if None not in columns)
+
+    def _references(self, table: str) -> tuple[Reference, ...]:
+        # The joins give the parent's names in their own letter case.
+        pairs = self.database.execute(
+            'SELECT id, t.name, "from", c.name FROM pragma_foreign_key_list(?) '
+            "JOIN sqlite_master AS t ON t.name = \"table\" COLLATE NOCASE AND t.type = 'table' "
+            'LEFT JOIN pragma_table_info(t.name) AS c ON c.name = "to" COLLATE NOCASE ORDER BY id, seq',
+            [table],
+        ).fetchall()
+        references = []
+        for (_, parent), group in groupby(pairs, key=lambda pair: pair[:2]):
+            _, _, columns, to = zip(*group, strict=True)
+            references.append(Reference(columns, f"main.{parent}", to if all(to) else self._key(parent)))
+        return tuple(reference for reference in references if len(reference.to) == len(reference.columns))
 
 
-def _load(database: sqlite3.Connection, path: Path, table: str) -> RawTable:
-    with _explained(f"{path}, table {table!r}"):
-        declared = dict(database.execute("SELECT name, upper(type) FROM pragma_table_xinfo(?)", [table]))
-        cursor = database.execute(f"SELECT {', '.join(map(_quoted, declared))} FROM {_quoted(table)}")
-        cells: dict[str, list[Any]] = {name: [] for name in declared}
-        while batch := cursor.fetchmany(500):
-            for column, more in zip(cells.values(), zip(*batch, strict=True), strict=True):
-                column.extend(more)
-        raw = table_of({name: _column(cells.pop(name), declared[name]) for name in declared})
-        return replace(raw, key=_key(database, table), references=_references(database, table))
-
-
-def _column(cells: list[Any], declared: str) -> tuple[pa.Array, bool]:
+def _typed(column: pa.ChunkedArray, is_mixed: bool, declared: str) -> Column:
     """SQLite enforces no declared type, so a column takes it only where its cells fit."""
-    column, is_mixed = column_of(cells)
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     precision = re.match(r"(?:DECIMAL|NUMERIC)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared)
     if precision and (is_number or pa.types.is_null(column.type)):
         try:
-            # Fifteen digits, as SQLite prints them, leave out the noise of its floating-point arithmetic.
-            texts = pa.array(
-                [f"{cell:.15g}" if type(cell) is float else None if cell is None else str(cell) for cell in cells]
-            )
-            return texts.cast(pa.decimal128(int(precision[1]), int(precision[2] or 0))), False
+            held = pa.decimal128(int(precision[1]), int(precision[2] or 0))
+            return pa.chunked_array([_printed(chunk).cast(held) for chunk in column.chunks], held), False
         except (ValueError, pa.ArrowException):
             return column, False
     if pa.types.is_null(column.type):
@@ -90,25 +119,8 @@ def _column(cells: list[Any], declared: str) -> tuple[pa.Array, bool]:
     return column, is_mixed or (pa.types.is_large_string(column.type) and bool(re.search("BOOL|DATE|TIME", declared)))
 
 
-def _key(database: sqlite3.Connection, table: str) -> tuple[str, ...]:
-    return tuple(
-        name for (name,) in database.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [table])
-    )
-
-
-def _references(database: sqlite3.Connection, table: str) -> tuple[Reference, ...]:
-    # The join gives the parent's name in its own letter case.
-    pairs = database.execute(
-        'SELECT id, t.name, "from", "to" FROM pragma_foreign_key_list(?) '
-        "JOIN sqlite_master AS t ON t.name = \"table\" COLLATE NOCASE AND t.type = 'table' ORDER BY id, seq",
-        [table],
-    ).fetchall()
-    references = []
-    for (_, parent), group in groupby(pairs, key=lambda pair: pair[:2]):
-        _, _, columns, to = zip(*group, strict=True)
-        references.append(Reference(columns, parent, to if all(to) else _key(database, parent)))
-    return tuple(references)
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def _printed(numbers: pa.Array) -> pa.Array:
+    """Fifteen digits, as SQLite prints them, leave out the noise of its floating-point arithmetic."""
+    if not pa.types.is_floating(numbers.type):
+        return numbers.cast(pa.string())
+    return pa.array([None if cell is None else f"{cell:.15g}" for cell in numbers.to_pylist()], pa.string())

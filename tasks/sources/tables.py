@@ -1,24 +1,17 @@
 """What a reader gives, what `read` makes of it, and the limits on both."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 
 from rowloom.errors import InputError
+from rowloom.tasks.databases.definitions import Definition, Reference
 
 MAX_COLUMNS = 5_000
 MAX_CELL_BYTES = 16 * 2**20
-
-
-@dataclass(frozen=True)
-class Reference:
-    """A declared foreign key: `columns` point to the columns `to` of `table`."""
-
-    columns: tuple[str, ...]
-    table: str
-    to: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -30,6 +23,8 @@ class RawTable:
     key: tuple[str, ...] = ()
     references: tuple[Reference, ...] = ()
     delimiter: str | None = None
+    unique: tuple[tuple[str, ...], ...] = ()
+    definition: Definition = field(default_factory=Definition)
 
 
 Entry = tuple[str, Callable[[], RawTable] | None]
@@ -40,12 +35,25 @@ Reader = Callable[[Path], Iterator[Entry]]
 
 @dataclass(frozen=True)
 class SourceTable:
-    """The metadata of `rows.schema` says how to write the table back, and holds no cell. `key` is as declared."""
+    """The metadata of `rows.schema` says how to write the table back, and holds no cell. Keys are as declared."""
 
     name: str
     rows: pa.Table
     key: tuple[str, ...] = ()
     references: tuple[Reference, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    definition: Definition = field(default_factory=Definition)
+
+    def without(self, columns: Collection[str]) -> Self:
+        """The table less these columns and the keys that use them."""
+        is_whole = set(columns).isdisjoint
+        return replace(
+            self,
+            rows=self.rows.drop_columns([name for name in self.rows.column_names if name in columns]),
+            key=self.key if is_whole(self.key) else (),
+            references=tuple(reference for reference in self.references if is_whole(reference.columns)),
+            unique=tuple(filter(is_whole, self.unique)),
+        )
 
 
 @dataclass(frozen=True)

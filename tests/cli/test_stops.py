@@ -34,7 +34,7 @@ def files_in(folder):
         ("members.parquet --to .", "overlaps the source"),
         ("members.parquet --to .rowloom/out", "overlaps the private state"),
         ("members.parquet --to empty.parquet", "not a folder"),
-        ("members.parquet --to nosuchstore://out", "local folder only"),
+        ("members.parquet --to nosuchstore://out", "cannot publish to nosuchstore://"),
         ("nosuchdb://ann:hunter2@/shop --to out", "nosuchdb://"),
         ("missing.yaml", "Cannot read missing.yaml"),
     ],

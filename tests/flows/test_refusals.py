@@ -69,7 +69,7 @@ def test_a_refusal_leaves_the_snapshot_and_the_champion_and_holds_for_its_config
 
 @pytest.mark.parametrize("step", ["shutil.copyfile", "pathlib.Path.symlink_to"])
 def test_a_failure_to_publish_leaves_the_snapshot_and_the_champion(project, monkeypatch, step):
-    from rowloom.tasks.destination import Destination
+    from rowloom.tasks.destinations.folder import Folder
 
     def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")
@@ -84,7 +84,7 @@ def test_a_failure_to_publish_leaves_the_snapshot_and_the_champion(project, monk
     before = project.manifest
     members(700, seed=1).to_parquet("members.parquet")
     with monkeypatch.context() as patch:
-        patch.setattr(Destination, "publish", publish_on_a_full_disk)
+        patch.setattr(Folder, "publish", publish_on_a_full_disk)
         failed = project.run("members.parquet", "--generator", "cascade")
     assert failed.status == 1 and "No space left on device" in failed.err
     assert (project.manifest, champion(project)) == (before, 1)

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,26 @@ import click
 
 from rowloom.cli import terminal
 from rowloom.errors import RefusedError, RowloomError
+from rowloom.tasks.locations import without_secrets
 
-_destination = click.option("--to", "destination", metavar="DEST", help="The folder to publish snapshots to.")
+_destination = click.option(
+    "--to",
+    "destination",
+    metavar="DEST",
+    help="A folder, s3://BUCKET/FOLDER, a .duckdb or .sqlite file, or postgresql://HOST/DATABASE?schema=NAME.",
+)
 _name = click.option("--name", help="The pipeline's name. By default it comes from SOURCE and DEST.")
+
+
+def _choice(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that choose what is read."""
+    for option, name, metavar, words in [
+        ("--query", "queries", "NAME=SQL", "Read this query's rows as a table."),
+        ("--include", "include", "TABLE", "Read only the tables and views that are named so."),
+        ("--schema", "schemas", "SCHEMA", "Read this schema, in place of the database's default one."),
+    ]:
+        command = click.option(option, name, multiple=True, metavar=metavar, help=words)(command)
+    return command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -27,6 +45,7 @@ def rowloom() -> None:
 @rowloom.command()
 @click.argument("source")
 @_destination
+@_choice
 @click.option("--generator", "generators", multiple=True, metavar="NAME", help="A generator to enter in the contest.")
 @click.option("--effort", metavar="LEVEL", help="quick, normal (the default) or best.")
 @click.option("--scale", type=float, help="Synthetic rows for each real one. The default is 1.")
@@ -38,9 +57,9 @@ def rowloom() -> None:
 @_name
 @click.pass_obj
 def run(arguments: list[str], /, source: str, accept_changes: bool, **flags: Any) -> None:
-    """Publish a snapshot of SOURCE: a file, a folder of files, sqlite:///PATH, or a rowloom.yaml.
+    """Publish a snapshot of SOURCE: a file, a folder of files, the URL of either or of a database, or a rowloom.yaml.
 
-    --generator, --public, --accept and --exclude may be repeated. Options override a rowloom.yaml.
+    Options that name a schema, a table, a query or a generator may be repeated. Options override a rowloom.yaml.
     """
     from rowloom.cli import pipeline
 
@@ -105,6 +124,9 @@ def main(arguments: list[str] | None = None) -> int:
         return int(rowloom.main(arguments or ["--help"], "rowloom", standalone_mode=False, obj=arguments) or 0)
     except click.ClickException as error:
         message, status = error.format_message(), error.exit_code
+        # Click repeats what it does not understand, such as a URL that has lost its --to.
+        for word in (part for argument in arguments for part in (argument, argument.partition("=")[2])):
+            message = message.replace(word, without_secrets(word))
     except click.Abort:
         message, status = "Interrupted.", 1
     except RowloomError as error:

@@ -1,7 +1,10 @@
 """The commands that open a pipeline, and the next command to offer when one stops."""
 
+import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ import click
 from rowloom import config
 from rowloom.cli import terminal
 from rowloom.errors import ContractError, InputError
+from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, locate, without_secrets
 
 
 def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str], *, accept_changes: bool = False) -> None:
@@ -58,12 +62,14 @@ def _configure(source: str, flags: Mapping[str, Any]) -> tuple[config.Config, Pa
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     if source.lower().endswith((".yaml", ".yml")):
         settings, folder = config.read(Path(source)), Path(source).absolute().parent
-        if "destination" in given and "://" not in given["destination"]:
-            given["destination"] = str(Path(given["destination"]).expanduser().absolute())
+        if "destination" in given:
+            given["destination"] = locate(given["destination"], Path.cwd(), DESTINATION_PASSWORD)
     elif "destination" in given:
         settings, folder = {"source": source}, Path.cwd()
     else:
         raise InputError("Say where the snapshots go, with --to DEST.")
+    if "queries" in given:
+        given["queries"] = dict(map(_named_query, given["queries"]))
     marks = {setting: given.pop(setting, ()) for setting in ("public", "accept", "exclude")}
     base = config.parse(settings | given).model_dump(exclude_defaults=True)
     base["exclude"] = [*base.get("exclude", ()), *marks.pop("exclude")]
@@ -73,5 +79,20 @@ def _configure(source: str, flags: Mapping[str, Any]) -> tuple[config.Config, Pa
     return config.parse(base), folder
 
 
+def _named_query(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"(?s)\s*([^\s=]+)\s*=(.*\S.*)", text)):
+        raise InputError("Give each --query a name for its table: --query 'recent=SELECT ...'.")
+    return match[1], match[2]
+
+
 def _offer(advice: str, *arguments: str) -> str:
-    return f"{advice}:\n  {shlex.join(['rowloom', *arguments])}"
+    """A URL with a password is shown as the variable that holds it, or else without the password."""
+    variables = {value: f'"${name}"' for name, value in os.environ.items() if name.isidentifier()}
+    words, needed = ["rowloom"], []
+    for before, argument in pairwise(["", *arguments]):
+        safe = without_secrets(argument) if "://" in argument else argument
+        words.append(variables[argument] if safe != argument and argument in variables else shlex.quote(safe))
+        if safe != argument and argument not in variables:
+            needed.append(DESTINATION_PASSWORD if before == "--to" or argument.startswith("--to=") else SOURCE_PASSWORD)
+    passwords = f", with {' and '.join(needed)} set to the password" if needed else ""
+    return f"{advice}{passwords}:\n  {' '.join(words)}"

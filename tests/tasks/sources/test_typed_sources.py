@@ -189,9 +189,10 @@ def test_sqlite_tables_are_of_one_moment(tmp_path):
         tmp_path / "t.db", "PRAGMA journal_mode = WAL; CREATE TABLE a AS SELECT 1 x; CREATE TABLE b AS SELECT 1 x"
     )
     sizes = []
-    for _, load in sqlite.read(Path(path)):
-        sizes.append(len(load().rows))
-        database(path, "INSERT INTO b VALUES (2)")
+    with sqlite.opened(Path(path)) as catalog:
+        for _, load in catalog.entries(path, sources.Choice(), lambda name: False):
+            sizes.append(len(load().rows))
+            database(path, "INSERT INTO b VALUES (2)")
     assert sizes == [1, 1]
 
 
@@ -205,8 +206,8 @@ def test_sqlite_text_that_is_not_utf8_is_not_quoted(tmp_path):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("postgresql://ann:marker@localhost/shop", "cannot read this postgresql:// URL"),
-        ("sqlite://ann:marker@localhost/shop", "cannot read this sqlite:// URL"),
+        ("nosuchdb://ann:marker@/shop", "Nothing here reads nosuchdb://"),
+        ("sqlite://ann:marker@/shop", "after a third slash"),
         ("host=localhost password=marker", "database address"),
         ("sqlite:///missing.db", "does not exist"),
         ("missing.csv", "does not exist"),
@@ -216,7 +217,7 @@ def test_sqlite_text_that_is_not_utf8_is_not_quoted(tmp_path):
 )
 def test_other_sources_are_refused_without_their_password(tmp_path, monkeypatch, source, message):
     monkeypatch.chdir(tmp_path)
-    Path("notes.docx").touch()
+    Path("notes.docx").write_text("Made up.")
     with pytest.raises(InputError, match=message) as caught:
         sources.read(source)
     assert "marker" not in str(caught.value)

@@ -1,0 +1,1 @@
+"""What database sources and destinations share: tables' definitions, connections, and the spelling of cells."""

@@ -1,0 +1,45 @@
+"""Opening a DuckDB file, and its errors in words that quote no cell."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from rowloom.errors import InputError
+from rowloom.tasks.databases.definitions import literal, quoted
+
+Connection = duckdb.DuckDBPyConnection
+
+_ABOUT_NAMES = (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException, duckdb.DependencyException)
+
+
+@contextmanager
+def opened(path: Path, failure: str, *, read_only: bool) -> Iterator[Connection]:
+    """It downloads no extension. `failure` opens the message of any error."""
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        explained(failure),
+        # A database of our own, because DuckDB would share the file's with whoever else in this process has it open.
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as connection,
+    ):
+        connection.execute(f"ATTACH {literal(str(path))} (TYPE duckdb, READ_ONLY {read_only})")
+        ((name,),) = connection.execute("SELECT database_name FROM duckdb_databases WHERE path NOTNULL").fetchall()
+        connection.execute(f"USE {quoted(name)}")
+        yield connection
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        kind, _, words = str(error).partition("\n")[0].partition(": ")
+        if "lock" in words and kind == "IO Error":
+            cause = "another program has it open for writing. Close that, or have it open the file read-only"
+        elif "not a valid DuckDB" in words:
+            cause = "it is not a DuckDB database"
+        else:
+            cause = words.rstrip(".!") if isinstance(error, (*_ABOUT_NAMES, duckdb.IOException)) else kind.lower()
+        raise InputError(f"{failure}: {cause}.") from None

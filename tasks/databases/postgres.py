@@ -1,0 +1,78 @@
+"""Connecting to PostgreSQL, and its errors in words that quote no cell."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+
+from rowloom.errors import InputError, RowloomError
+from rowloom.tasks.databases.servers import PATIENCE, advice, parts_of
+from rowloom.tasks.locations import Url
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+COLLATION = """coalesce((
+    SELECT format(' COLLATE %%s', a.attcollation::regcollation) FROM pg_type
+    WHERE oid = a.atttypid AND typcollation <> a.attcollation
+), '')"""
+"""How the pg_attribute `a` is collated, if not in the usual way."""
+
+_SPELLINGS = {
+    "standard_conforming_strings": "on",
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+}
+_ABOUT_NAMES = ("42", "2B", "3D", "3F", "25", "0A", "53", "54", "55")
+"""The classes of SQLSTATE whose messages speak of statements, names and the server, and not of values."""
+
+
+@contextmanager
+def transaction(
+    url: Url, password_variable: str, failure: str, settings: dict[str, str], *, read_only: bool
+) -> Iterator[Connection]:
+    """One transaction, committed if nothing is raised. `failure` opens the message of any error.
+
+    If it only reads, it sees the database as of one moment.
+    """
+    parts = parts_of(url, "postgresql")
+    given = {"host": parts.host, "port": parts.port, "dbname": parts.database, "user": parts.username}
+    usual = {"connect_timeout": PATIENCE, "application_name": "rowloom", "client_encoding": "UTF8"}
+    options: dict[str, Any] = usual | given | {"password": parts.password} | url.options
+    try:
+        # Poolers hand out another session for each transaction, so nothing is prepared.
+        connection = psycopg.connect(psycopg.conninfo.make_conninfo(**options), prepare_threshold=None)
+    except psycopg.Error as error:
+        cause = re.sub(r"^.*failed: (FATAL: +|fe_sendauth: )?", "", str(error))
+        raise InputError(f"Cannot connect to {url}: {advice(cause, url, password_variable)}") from None
+    with explained(failure), connection:
+        connection.read_only = read_only
+        levels = psycopg.IsolationLevel
+        connection.isolation_level = levels.REPEATABLE_READ if read_only else levels.READ_COMMITTED
+        chosen = _SPELLINGS | settings
+        connection.execute(
+            "SELECT set_config(name, value, true) FROM unnest(%s::text[], %s::text[]) AS given (name, value)",
+            [list(chosen), list(chosen.values())],
+        )
+        yield connection
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        state = error.sqlstate or "08"
+        if state.startswith(("08", "57P")):
+            raise RowloomError(f"{failure}: the connection was lost.") from None
+        if state.startswith(_ABOUT_NAMES):
+            is_about_dependents = state.startswith(("2B", "0A")) and error.diag.message_detail
+            detail = f" ({'; '.join(str(error.diag.message_detail).splitlines())})" if is_about_dependents else ""
+            cause = f"{error.diag.message_primary}{detail}"
+        else:
+            cause = " ".join(re.findall("[A-Z][a-z]*", type(error).__name__)).lower() + f" (SQLSTATE {state})"
+        is_passing = isinstance(error, psycopg.OperationalError)
+        raise (RowloomError if is_passing else InputError)(f"{failure}: {cause}.") from None

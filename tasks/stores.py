@@ -1,0 +1,47 @@
+"""File systems that fsspec reaches, such as S3, and their errors in words that hold no secret."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import fsspec
+
+from rowloom.errors import InputError, RowloomError
+from rowloom.tasks.databases.servers import PATIENCE
+from rowloom.tasks.locations import Url
+
+_S3 = {"config_kwargs": {"connect_timeout": PATIENCE, "retries": {"max_attempts": 1}}}
+_CAUSES = {
+    "NoCredentialsError": "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
+    "PermissionError": "permission denied. Check the credentials in the environment",
+    "FileNotFoundError": "it does not exist",
+    "EndpointConnectionError": "its server does not answer",
+    "ConnectTimeoutError": "its server does not answer",
+    "ClientConnectorError": "its server does not answer",
+    "ParamValidationError": "that is no valid name for a bucket",
+}
+
+
+def is_store(url: Url) -> bool:
+    return url.scheme.partition(":")[0] in fsspec.available_protocols()
+
+
+@contextmanager
+def opened(url: Url, failure: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+    """The file system, and the path in it. `failure` opens the message of any error."""
+    if url.system == "s3" and (url.user or url.query):
+        raise InputError(f"{failure}: keys and the endpoint go in the AWS_ variables of the environment, not the URL.")
+    login = f"{url.user}:{url.password or ''}@" if url.user else ""
+    address = f"{url.scheme}://{login}{url.place}{url.query and '?'}{url.query}"
+    options = {"use_listings_cache": False, "skip_instance_cache": True} | (_S3 if url.system == "s3" else {})
+    try:
+        yield fsspec.url_to_fs(address, **options)
+    except RowloomError:
+        raise
+    except ImportError as error:
+        raise InputError(f"{failure}: its driver is not installed. {error}") from None
+    except Exception as error:  # noqa: BLE001 (each has its own errors, which name files after their partitions' cells)
+        name = type(error).__name__
+        cause = _CAUSES.get(name) or (
+            name + f" {getattr(error, 'status', None) or getattr(error, 'errno', None) or ''}"
+        )
+        raise InputError(f"{failure}: {cause.strip()}.") from None
