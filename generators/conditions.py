@@ -13,15 +13,17 @@ from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.encoded import Ranges
 from rowloom.tables.schema import Name
 
 Where = Mapping[Name, Any]
 """For each column a value, a list of values, or a closed range `(low, high)` in which None is an open end."""
 
 
-def regions(codec: TableCodec, marginals: tuple[Marginal, ...], where: Where) -> Regions:
+def read(codec: TableCodec, marginals: tuple[Marginal, ...], where: Where) -> tuple[Regions, Ranges]:
+    """Where the generator has to draw, and the ranges of numbers that the finished rows must lie in."""
     places = {column.name: place for place, column in enumerate(codec.learnt)}
-    found = {}
+    found, ranges = {}, {}
     for name, wanted in where.items():
         if name not in places:
             cause = "is made anew, not learnt" if name in codec.schema.names else "is not in the table"
@@ -30,11 +32,14 @@ def regions(codec: TableCodec, marginals: tuple[Marginal, ...], where: Where) ->
         if isinstance(wanted, tuple) and len(wanted) != 2:
             raise InputError(f"Column {name!r}: a tuple is a range, (low, high). Give several values as a list.")
         low, high = _labels(column, wanted) if isinstance(column, LabelCodec) else _numbers(column, wanted)
+        if isinstance(column, NumberCodec) and isinstance(wanted, tuple) and len(low):
+            ranges[places[name]] = float(low[0]), float(high[0])
+            low, high = low - (blur := codec.rules.blur(places[name])), high + blur
         region: Region = marginal.within(low, high)
         if not marginal.counts[region.cell].any():
             raise InputError(f"Column {name!r}: the model has no value that matches {wanted!r}.")
         found[places[name]] = region
-    return found
+    return found, ranges
 
 
 def _listed(wanted: Any) -> list[Any]:
@@ -70,7 +75,7 @@ def _numbers(codec: NumberCodec, wanted: Any) -> tuple[Floats, Floats]:
         low, high = scale.snap(np.array([low, high]))
         return (np.array([low]), np.array([high])) if low <= high else (np.empty(0), np.empty(0))
     values = np.array([scale.parse(codec.name, value) for value in _listed(wanted)], np.float64)
-    is_exact = (scale.snap(values) == values) | np.isin(values, codec.encode(codec.anchors))
+    is_exact = codec.settle(values) == values
     possible = np.where(np.isnan(values), codec.nullable, is_exact & (values >= codec.low) & (values <= codec.high))
     if not possible.all():
         raise InputError(

@@ -14,7 +14,7 @@ from rowloom.generators.boosting import Boosting
 from rowloom.generators.cascade.ladder import Ladder
 from rowloom.generators.cascade.learning import Work, learn
 from rowloom.generators.cascade.step import Sheet, Step, Walk
-from rowloom.generators.interface import Effort, Rows, Sampler
+from rowloom.generators.interface import Drawer, Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
@@ -79,14 +79,14 @@ class Critic:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    sampler: Sampler
+    sampler: Drawer
     rows: Rows
     blank: Critic
     work: Work
     seed: int
 
 
-def fit_critic(sampler: Sampler, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Critic | None:
+def fit_critic(sampler: Drawer, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Critic | None:
     """None at `quick` effort, for small tables, and where held-out people show no gain."""
     if effort not in BOOSTING or len(rows.marginals) < 2 or headcount(rows.people) < MIN_PEOPLE:
         return None

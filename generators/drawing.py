@@ -1,4 +1,4 @@
-"""Draws exactly as many rows as were asked for, through the critic and within any conditions."""
+"""Draws exactly as many rows as were asked for, through the rules and the critic and within any conditions."""
 
 import math
 import warnings
@@ -12,6 +12,8 @@ from rowloom.generators.critic import Critic
 from rowloom.generators.interface import Regions, Sampler
 from rowloom.generators.marginal import Marginal
 from rowloom.tables.crowds import Floats
+from rowloom.tables.rules.encoded import Ranges
+from rowloom.tables.rules.rulebook import Rulebook
 
 CHUNK_ROWS = 2**15
 MIN_POOL = 128
@@ -25,29 +27,39 @@ UNRELATED_LIFT = 0.03
 
 
 class Source:
-    """Rows of `sampler` within `regions`. `about` names the conditions in messages."""
+    """Rows of `sampler` within `regions`. `about` names the conditions in messages.
+
+    The `rules` may move a column that has a condition only if that is one of `ranges`.
+    """
 
     def __init__(
         self,
         sampler: Sampler,
         critic: Critic | None,
         marginals: tuple[Marginal, ...],
+        rules: Rulebook,
         regions: Regions,
+        ranges: Ranges,
         about: str,
         rng: np.random.Generator,
     ) -> None:
         self.sampler, self.critic, self.about = sampler, critic, about
+        self.rules, self.ranges = rules, ranges
+        self.known = np.isin(range(len(marginals)), list(regions.keys() - ranges.keys()))
         self.steered = sampler.steer(regions, rng) if regions else None
         self.pool, self.hit_rate = critic.pool if critic else 1.0, 1.0
         if self.steered:
             values, log_weights = self.steered(PROBE_ROWS, rng)
             self._check_support(marginals, regions, log_weights)
-            values, log_weights, _ = self._weigh(values, log_weights)
+            is_met = np.isfinite(log_weights).sum() > MIN_POOL
+            values, log_weights, _ = self._weigh(values, log_weights, rng)
+            if is_met and not len(values):
+                raise InputError(f"The conditions on {about} cannot be met without breaking the table's rules.")
             self.hit_rate = max(len(values), 1) / PROBE_ROWS
             self.pool = selection.pool_factor(log_weights, error=0.03, most=MAX_POOL) if len(values) else 1
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        if not (self.steered or self.critic) or not n_rows:
+        if not (self.steered or self.critic or self.rules) or not n_rows:
             return self.sampler.draw(n_rows, rng)
         wanted, budget = max(math.ceil(n_rows * self.pool), MIN_POOL), BUDGET * max(n_rows, PROBE_ROWS)
         parts, found = [], 0
@@ -55,8 +67,10 @@ class Source:
             size = math.ceil((wanted - found) / self.hit_rate)
             size = math.ceil(size / math.ceil(size / CHUNK_ROWS))
             drawn = self.steered(size, rng) if self.steered else (self.sampler.draw(size, rng), np.zeros(size))
-            parts.append(self._weigh(*drawn))
+            parts.append(self._weigh(*drawn, rng))
             found, budget = found + len(parts[-1][0]), budget - size
+        if found < n_rows and not self.steered:
+            raise InputError(f"Under one row in {BUDGET} can obey all of the table's rules at once. Leave some out.")
         if found < n_rows:
             raise InputError(
                 f"Under one row in {BUDGET} meets the conditions on {self.about}. "
@@ -65,8 +79,9 @@ class Source:
         values, log_weights, bins = (np.concatenate(column) for column in zip(*parts, strict=True))
         return values[selection.thin(log_weights, bins.T, n_rows, rng)]
 
-    def _weigh(self, values: Floats, log_weights: Floats) -> tuple[Floats, Floats, Codes]:
-        if not (possible := np.isfinite(log_weights)).all():
+    def _weigh(self, values: Floats, log_weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Codes]:
+        values, holds = self.rules.mend(values, rng, self.known, self.ranges)
+        if not (possible := np.isfinite(log_weights) & holds).all():
             values, log_weights = values[possible], log_weights[possible]
         log_odds, bins = self.critic.judge(values) if self.critic else (0, np.empty((0, len(values)), np.uint16))
         return values, log_weights + log_odds, bins.T

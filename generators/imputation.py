@@ -6,6 +6,7 @@ import pandas as pd
 from rowloom.errors import InputError
 from rowloom.generators.guessing import best_guess
 from rowloom.generators.interface import Sampler
+from rowloom.generators.mending import mend_gaps
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats
 
@@ -19,7 +20,7 @@ def impute(
     codec: TableCodec, sampler: Sampler, frame: pd.DataFrame, n_draws: int | None, rng: np.random.Generator
 ) -> list[pd.DataFrame]:
     """`n_draws` random completions or, for None, the one best guess. Keys and identifiers are never filled."""
-    if absent := [column.name for column in codec.features if column.name not in frame]:
+    if absent := [column.name for column in codec.learnt + codec.gaps if column.name not in frame]:
         raise InputError(f"The frame lacks columns that the model learnt: {absent}. Add them, filled with nulls.")
     is_label = np.array([column.n_labels > 0 for column in codec.features], bool)
     encoded, is_null = (
@@ -27,7 +28,7 @@ def impute(
         frame[[column.name for column in codec.learnt]].isna().to_numpy(bool),
     )
     # A label that the model does not know is as good as missing to it, though the frame keeps it.
-    missing = is_label & (encoded < 0)
+    missing = np.where(is_label, encoded < 0, np.isnan(encoded))
     missing[:, : len(codec.learnt)] |= is_null
     rows = np.flatnonzero(is_null.any(axis=1))
     missing &= is_null.any(axis=1, keepdims=True)
@@ -42,6 +43,7 @@ def impute(
         else:
             completed[0] = best_guess(values[block], gaps, draws, is_label, int(rng.integers(2**32)))
         filled[:, np.searchsorted(rows, block[gaps.any(axis=1)])] = completed[:, gaps.any(axis=1)]
+    filled = mend_gaps(codec, sampler, np.where(missing[rows], filled, encoded[rows]), missing[rows], rng)
     frames = [frame.copy() for _ in filled]
     for result, draw in zip(frames, filled, strict=True):
         for column, gaps, x in zip(codec.learnt, is_null.T, draw.T, strict=False):

@@ -45,10 +45,12 @@ class Proposal(Protocol):
         """Rows, and the log of each one's weight: -inf for a row outside the regions."""
 
 
-class Sampler(Protocol):
-    """A fitted generator: a `@stored` frozen dataclass that holds no training row."""
-
+class Drawer(Protocol):
     def draw(self, n_rows: int, rng: np.random.Generator) -> Floats: ...
+
+
+class Sampler(Drawer, Protocol):
+    """A fitted generator: a `@stored` frozen dataclass that holds no training row."""
 
     def steer(self, regions: Regions, rng: np.random.Generator) -> Proposal:
         """A source of rows that follow, once weighted, the distribution within `regions`."""

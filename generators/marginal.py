@@ -7,12 +7,11 @@ from typing import Self
 import numba
 import numpy as np
 
-from rowloom.tables.crowds import Floats, Ints, holders
+from rowloom.tables.crowds import Floats, Ints, holders, points
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored
 
 RARE_CLASS = 0.05
-MAX_POINTS = 1024
 MAX_RANGES = 512
 GAP_NEIGHBOURS = 5
 WIDE_GAP = 20
@@ -72,7 +71,7 @@ class Marginal:
         """
         known = ~np.isnan(x)
         values, codes = np.unique(x[known], return_inverse=True)
-        is_point = _points(holders(codes, people[known], len(values)))
+        is_point = points(holders(codes, people[known], len(values)))
         apart = is_point[1:] | is_point[:-1] | _wide_gaps(values)
         order = np.argsort(codes, kind="stable")
         size = max(crowd + CROWD // 2, len(order) // MAX_RANGES)
@@ -140,14 +139,6 @@ def locate(marginals: tuple[Marginal, ...], values: Floats) -> Ints:
     """(n_columns, n_rows): the cell of each of the (n_rows, n_columns) values."""
     cells = [marginal.locate(x) for marginal, x in zip(marginals, values.T, strict=True)]
     return np.array(cells, np.int64).reshape(values.shape[::-1])
-
-
-def _points(held: Ints) -> np.ndarray:
-    """Common values, but for those that only chance lifts above their rare neighbours."""
-    rare = np.pad(np.where(held < CROWD, held, 0), 1)
-    is_point = (held >= CROWD) & (held >= 4 * np.maximum(rare[:-2], rare[2:]))
-    is_point[np.argsort(-held, kind="stable")[MAX_POINTS:]] = False
-    return is_point
 
 
 def _wide_gaps(values: Floats) -> np.ndarray:

@@ -133,8 +133,9 @@ class Model:
         storage.write(self, Path(folder))
 
     def _source(self, where: Where, rng: np.random.Generator) -> Source:
-        regions = conditions.regions(self.codec, self.marginals, where)
-        return Source(self.sampler, self.critic, self.marginals, regions, ", ".join(map(repr, where)), rng)
+        regions, ranges = conditions.read(self.codec, self.marginals, where)
+        about = ", ".join(map(repr, where))
+        return Source(self.sampler, self.critic, self.marginals, self.codec.rules, regions, ranges, about, rng)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:

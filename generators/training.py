@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,6 +13,7 @@ from rowloom.errors import InputError
 from rowloom.generators.critic import fit_critic
 from rowloom.generators.interface import Generator, Rows
 from rowloom.generators.marginal import Marginal
+from rowloom.generators.mending import Mended
 from rowloom.generators.model import Model, whole_number
 from rowloom.generators.registry import EFFORTS, find
 from rowloom.generators.runner import Runner, one_blas_thread
@@ -37,6 +38,8 @@ def fit(
     seed: int = 0,
     effort: str = "normal",
     threads: int = 1,
+    rules: Iterable[str] = (),
+    find_rules: bool = True,
     client: "Client | None" = None,
     protect: bool = True,
     critic: bool = True,
@@ -45,6 +48,7 @@ def fit(
 ) -> Model:
     """Learn `frame`, which is left unchanged. The same seed gives the same model on any `threads` or Dask `client`.
 
+    Every row obeys `rules`, such as `["paid <= billed"]`, and with `find_rules` those that `frame` always obeys.
     There is no privacy gate here. `protect=False` keeps extremes and rare labels, `critic=False` leaves the
     generator's own rows unfiltered, and `settings` are the generator's own, such as `{"form": "paper"}`.
     A neural fit that is cut short resumes from the folder `checkpoints`.
@@ -58,7 +62,10 @@ def fit(
     folder = None if checkpoints is None else Path(checkpoints)
     runner = Runner(whole_number("threads", threads, least=1), client, checkpoints=folder)
     options: dict[str, Any] = {"protect": protect, "critic": critic, "settings": settings}
-    return train(frame, infer_schema(frame), generator=generator, effort=effort, seed=seed, runner=runner, **options)
+    schema = infer_schema(frame, rules=rules, find_rules=find_rules)
+    if schema.outer_rules:
+        raise InputError(f"The rule '{schema.outer_rules[0]}' needs keys or another table, and fit learns one table.")
+    return train(frame, schema, generator=generator, effort=effort, seed=seed, runner=runner, **options)
 
 
 def train(
@@ -80,14 +87,14 @@ def train(
         raise InputError(f"Unknown effort {effort!r}. Choose one of: {', '.join(EFFORTS)}.")
     rng, people = np.random.default_rng(whole_number("seed", seed)), person_ids(frame, schema)
     codec = TableCodec.fit(frame, schema, people, protect=protect, secret=secret)
-    values = codec.protect(codec.encode_features(frame), rng)
+    values = codec.rules.taught(codec.protect(codec.encode_features(frame), rng), rng)
     marginals = tuple(_marginal(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
     chosen = _choose(marginals, values, MAX_ROWS[effort], rng)
     rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals, codec.crowd)
     work: dict[str, Any] = {"effort": effort, "seed": int(rng.integers(2**63)), "runner": runner}
     with one_blas_thread():
         sampler = method.fit(rows, **work)
-        judge = fit_critic(sampler, rows, **work) if critic else None
+        judge = fit_critic(Mended(sampler, codec.rules), rows, **work) if critic else None
     return Model(generator, effort, codec, marginals, sampler, judge)
 
 

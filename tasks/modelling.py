@@ -120,7 +120,16 @@ def measure_fidelity(run: Run, table: Table) -> dict[str, Any]:
     (rows, control), made = _real(table, Side.TRAINING, Side.CONTROL), _synthetic(table)
     fidelity = measure(codec, rows, control, made, seed=table.seed("fidelity"))
     verdict, held = run.result(gate, table), outcome if len(table.candidates) > 1 else None
-    return describe(codec, rows, made, verdict=verdict, fidelity=fidelity, generator=outcome.winner, contest=held)
+    return describe(
+        codec,
+        rows,
+        made,
+        verdict=verdict,
+        fidelity=fidelity,
+        generator=outcome.winner,
+        contest=held,
+        source=table.frame(),
+    )
 
 
 def notes(run: Run, tables: list[Table]) -> list[str]:

@@ -12,11 +12,16 @@ from rowloom.expectations.privacy.size import rounded
 from rowloom.expectations.privacy.verdict import Verdict
 from rowloom.expectations.report import cells
 from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import headcount
 from rowloom.tables.people import person_ids
-from rowloom.tables.schema import Kind
+from rowloom.tables.schema import CROWD, Kind
 
 FORMAT_VERSION = 1
 PAIRED_COLUMNS = 20
+REPLACED = {
+    Kind.KEY: "Keys were made anew.",
+    Kind.OPAQUE: "JSON, arrays and binary were replaced by empty documents or random bytes, never copied.",
+}
 
 
 def describe(
@@ -28,8 +33,12 @@ def describe(
     fidelity: Fidelity,
     generator: str,
     contest: Contest | None = None,
+    source: pd.DataFrame | None = None,
 ) -> dict[str, Any]:
-    """The result holds the operator's scores, so it belongs with the private state."""
+    """The result holds the operator's scores, so it belongs with the private state.
+
+    `source` is the whole table, if that has more rows than `training`.
+    """
     return {
         "format": FORMAT_VERSION,
         "table": codec.schema.name,
@@ -42,6 +51,8 @@ def describe(
         "columns": _columns(codec, training, synthetic, fidelity) if fidelity.scores else [],
         "pairs": _pairs(codec, fidelity),
         "treatments": _treatments(codec),
+        "rules": _rules(codec, training if source is None else source),
+        "found_rules": list(map(str, codec.rules.found)),
     }
 
 
@@ -78,12 +89,20 @@ def _pairs(codec: TableCodec, fidelity: Fidelity) -> dict[str, Any] | None:
     return {"names": [str(codec.learnt[i].name) for i in worst], "gaps": gaps[np.ix_(worst, worst)].round(2).tolist()}
 
 
+def _rules(codec: TableCodec, source: pd.DataFrame) -> dict[str, str]:
+    """How many source rows break each declared rule."""
+    counts, people = {}, person_ids(source, codec.schema)
+    for rule, is_broken in codec.breaches(source).items():
+        is_few = 0 < headcount(people[is_broken]) < CROWD
+        counts[str(rule)] = f"those of under {CROWD} people" if is_few else f"{is_broken.sum():,}"
+    return counts
+
+
 def _treatments(codec: TableCodec) -> dict[str, list[str]]:
     """What was done to the source, and to which columns."""
     done = {column.name: column.treatment for column in codec.learnt}
     treatments: dict[str, list[str]] = {}
     for column in codec.schema.columns:
-        made_up = "Keys were made anew." if column.kind is Kind.KEY else "Replaced by made-up values."
-        if treatment := done.get(column.name, made_up):
+        if treatment := done.get(column.name, REPLACED.get(column.kind, "Replaced by made-up values.")):
             treatments.setdefault(treatment, []).append(str(column.name))
     return treatments

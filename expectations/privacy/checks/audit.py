@@ -15,12 +15,14 @@ def run(evidence: Evidence) -> Iterator[Test]:
     yield Test(Forbidden(False))
     for name in evidence.synthetic.columns.difference(evidence.codec.schema.names, sort=False):
         yield Test(Forbidden(True), name, "the undeclared column")
-    for column, values in zip(evidence.codec.learnt, evidence.raw[1].T, strict=True):
+    derived = evidence.codec.rules.derived(evidence.raw[1]).T
+    for column, values, is_derived in zip(evidence.codec.learnt, evidence.raw[1].T, derived, strict=True):
         if isinstance(column, NumberCodec):
             # A narrow type may round a bound outward.
             bounds = np.array([column.low, column.high])
             bounds = np.append(bounds, column.encode(column.decode(bounds)))
-            beyond = (values < bounds.min()) | (values > bounds.max())
+            # What an identity gives from values within their bounds is nobody's own. The rare-values check has it.
+            beyond = ((values < bounds.min()) | (values > bounds.max())) & ~is_derived
             yield Test(Forbidden(bool(beyond.any())), column.name, "values beyond the bounds in")
         else:
             strays = evidence.synthetic[column.name][values < 0].dropna()

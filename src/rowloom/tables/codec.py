@@ -1,5 +1,6 @@
 """A whole table as a matrix of protected numbers, and back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +12,10 @@ from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.identifiers import Replacement
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.encoded import Encoded
+from rowloom.tables.rules.finding import find
+from rowloom.tables.rules.language import NullTogether, Rule
+from rowloom.tables.rules.rulebook import Rulebook
 from rowloom.tables.schema import CROWD, Kind, Name, TableSchema
 from rowloom.tables.storage import stored
 
@@ -30,6 +35,7 @@ class TableCodec:
     gaps: tuple[LabelCodec, ...]
     replacements: tuple[Replacement, ...]
     crowd: int
+    rules: Rulebook
 
     @classmethod
     def fit(
@@ -53,15 +59,19 @@ class TableCodec:
                         LabelCodec.fit(column.name, null, people, crowd=min(crowd, headcount(people) // 2 or 1))
                     )
             elif column.kind is Kind.LABEL or headcount(people[~null.to_numpy()]) < crowd:
-                learnt.append(LabelCodec.fit(column.name, series, people, crowd=crowd, secret=secret))
+                learnt.append(
+                    LabelCodec.fit(column.name, series, people, crowd=crowd, secret=secret, limits=column.limits)
+                )
             else:
                 learnt.append(NumberCodec.fit(column.name, series, people, crowd=crowd))
-        return cls(schema, tuple(learnt), tuple(gaps), tuple(replacements), crowd)
+        source = Encoded((*learnt, *gaps), len(learnt), _encode(frame, learnt, gaps).T, people, crowd, secret)
+        rules = Rulebook.fit(schema, find(frame, source, schema.rules) if schema.finds_rules else (), source)
+        return cls(schema, tuple(learnt), tuple(gaps), tuple(replacements), crowd, rules)
 
     @property
     def features(self) -> tuple[ColumnCodec, ...]:
         """The columns of the matrix that a generator sees."""
-        return self.learnt + self.gaps
+        return self.learnt + self.gaps + self.rules.helpers
 
     @property
     def replaced(self) -> dict[Name, Replacement]:
@@ -70,27 +80,42 @@ class TableCodec:
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """The learnt columns, unprotected: -1 for a label that was not kept, NaN for a null number."""
-        return _matrix([codec.encode(frame[codec.name]) for codec in self.learnt], len(frame))
+        return _encode(frame, self.learnt, ())
 
     def encode_features(self, frame: pd.DataFrame) -> Floats:
-        """As `encode`, with the gaps after the learnt columns."""
-        gaps = _matrix([codec.encode(frame[codec.name].isna()) for codec in self.gaps], len(frame))
-        return np.hstack([self.encode(frame), gaps])
+        """As `encode`, with the gaps and the rules' helpers after the learnt columns."""
+        values = _encode(frame, self.learnt, self.gaps)
+        return _matrix([*values.T, *self.rules.measure(values)], len(frame))
 
     def protect(self, matrix: Floats, rng: np.random.Generator) -> Floats:
         """Redraw or merge rare labels and clip numbers, in a matrix from `encode` or `encode_features`."""
         columns = zip(self.features, matrix.T, strict=False)
         return _matrix([codec.protect(values, rng) for codec, values in columns], len(matrix))
 
+    def breaches(self, frame: pd.DataFrame) -> dict[Rule, np.ndarray]:
+        """For each declared rule, which rows break it. Real rows break no fixed combination, since they define it."""
+        broken = {rule: np.zeros(len(frame), bool) for rule in self.schema.rules}
+        columns = self.encode(frame).T if broken else np.empty((0, 0))
+        broken |= {check.stated: check.broken(columns) for check in self.rules.checks if check.stated in broken}
+        for rule in (rule for rule in broken if isinstance(rule, NullTogether)):
+            are_null = frame[[ref.column for ref in rule.refs]].isna()
+            broken[rule] = (are_null.any(axis=1) & ~are_null.all(axis=1)).to_numpy()
+        return broken
+
     def decode(self, matrix: Floats, *, seed: int = 0, first_row: int = 0) -> pd.DataFrame:
         """Typed rows with new keys and identifiers, which stay unique across the batches of one `seed`."""
         rows = range(first_row, first_row + len(matrix))
         rng = np.random.default_rng([seed, first_row])
         columns = {name: replacement.make(rows, rng, seed) for name, replacement in self.replaced.items()}
-        for codec, values in zip(self.features, matrix.T, strict=False):
+        for codec, values in zip(self.learnt + self.gaps, matrix.T, strict=False):
             decoded = codec.decode(values)
             columns[codec.name] = columns[codec.name].mask(decoded.to_numpy()) if codec.name in columns else decoded
         return pd.DataFrame({name: columns[name] for name in self.schema.names}, copy=False)
+
+
+def _encode(frame: pd.DataFrame, learnt: Sequence[ColumnCodec], gaps: Sequence[LabelCodec]) -> Floats:
+    nulls = [codec.encode(frame[codec.name].isna()) for codec in gaps]
+    return _matrix([*(codec.encode(frame[codec.name]) for codec in learnt), *nulls], len(frame))
 
 
 def _matrix(columns: list[Floats], n_rows: int) -> Floats:

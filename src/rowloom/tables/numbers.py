@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -69,8 +70,21 @@ class NumberCodec:
     def n_labels(self) -> int:
         return 0
 
+    @property
+    def reach(self) -> tuple[float, float]:
+        """Where a value that a rule derives may lie: beyond the bounds, but within the type and of the usual sign."""
+        least, most = self.scale.room
+        return least if self.low < 0 or self.scale.is_moment else 0, most
+
+    def settle(self, values: Floats) -> Floats:
+        """The values that decoding gives for these."""
+        return np.where(np.isin(values, self._anchored), values, self.scale.snap(values))
+
     def encode(self, series: pd.Series) -> Floats:
         return self.scale.encode(self.name, self.text.parse(series) if self.text else series)
+
+    def is_null(self, values: Floats) -> np.ndarray:
+        return np.isnan(values)
 
     def protect(self, values: Floats, rng: np.random.Generator) -> Floats:
         values, null = np.clip(values, self.low, self.high), np.isnan(values)
@@ -83,10 +97,14 @@ class NumberCodec:
         typed = self._typed(values)
         return self.text.write(typed) if self.text else typed
 
+    @cached_property
+    def _anchored(self) -> Floats:
+        return self.encode(self.anchors)
+
     def _typed(self, values: Floats) -> pd.Series:
         if self.anchors.empty:
             return dtypes.restore(self.scale.decode(values), self.scale.backing)
-        anchor = pd.Index(self.encode(self.anchors)).get_indexer(values)
+        anchor = pd.Index(self._anchored).get_indexer(values)
         choices = pa.concat_arrays([dtypes.to_arrow(self.anchors), self.scale.decode(values)])
         chosen = np.where(anchor < 0, len(self.anchors) + np.arange(len(values)), anchor)
         return dtypes.restore(choices.take(chosen), self.scale.backing)

@@ -84,6 +84,36 @@ class Scale:
         """The distance between grid points, in encoded units."""
         return self.step / self.per_unit
 
+    @property
+    def type(self) -> pa.DataType:
+        return self.prototype.dtype.pyarrow_dtype
+
+    @property
+    def is_time(self) -> bool:
+        """Whether values are in seconds: dates, timestamps, times of day and durations."""
+        return bool(pa.types.is_temporal(self.type))
+
+    @property
+    def is_moment(self) -> bool:
+        return bool(pa.types.is_timestamp(self.type) or pa.types.is_date(self.type))
+
+    @property
+    def has_infinity(self) -> bool:
+        return self.infinity != Scale.infinity
+
+    @property
+    def room(self) -> tuple[float, float]:
+        """The least and the greatest encoded value that the type holds."""
+        if pa.types.is_integer(self.type):
+            limits = np.iinfo(self.type.to_pandas_dtype())
+            return max(limits.min, -EXACT), min(limits.max, EXACT)
+        if pa.types.is_decimal(self.type):
+            most = 10.0 ** (self.type.precision - self.type.scale) - 10.0**-self.type.scale
+            return -most, most
+        if pa.types.is_time(self.type):
+            return 0, DAY - 1 / self.per_unit
+        return (-62_135_596_800, 253_402_300_799) if self.is_moment else (-np.inf, np.inf)  # the years 1 to 9999
+
     def snap(self, values: Floats) -> Floats:
         """The nearest grid points."""
         return (self._steps(values) * self.step + self.phase) / self.per_unit if self.step else values
@@ -104,7 +134,7 @@ class Scale:
 
     def parse(self, name: Name, value: Any) -> float:
         """One value as a user would write it, encoded: a date may be text, and is read in the column's zone."""
-        kind = self.prototype.dtype.pyarrow_dtype
+        kind = self.type
         if pd.isna(value):
             return np.nan
         try:
@@ -125,7 +155,7 @@ class Scale:
 
     def decode(self, values: Floats) -> pa.Array:
         """The nearest grid points, in the Arrow type."""
-        kind, null = self.prototype.dtype.pyarrow_dtype, np.isnan(values)
+        kind, null = self.type, np.isnan(values)
         if _is_fractional(kind):
             return pa.array(self.snap(values), mask=null).cast(kind, safe=False)
         steps = self._steps(np.where(null, 0, values))

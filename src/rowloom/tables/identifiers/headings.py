@@ -39,6 +39,7 @@ ID = _ending(_ID)
 SERIAL = _ending(rf"{_NUMBER}|serial")
 NUMBERED = _ending(rf"{_NUMBER}|index|idx|row|serial|unnamed|[a-z]+(id|key|num|no)")
 THING = _ending(rf"({_THINGS})s?(_?({_ID}|{_NUMBER}|name|title))?")
+POSTCODE = _ending(r"zip(_?code)?|post(al)?_?code|postal|plz|postleitzahl|c[oó]d(e|igo)_postal|cep|pin_?code")
 
 PERSON = _ending(rf"{_PEOPLE}|(created|updated|modified|approved|assigned|sold)_(by|to)")
 ONLY_PERSON = re.compile(rf"^({_PEOPLE}|[a-z]+ed_by)$")

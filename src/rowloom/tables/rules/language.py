@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from rowloom.errors import InputError
 from rowloom.tables.storage import stored
 
@@ -132,11 +134,12 @@ def parse(text: str) -> tuple[Rule, ...]:
         ) from None
 
 
-def evaluate(expression: Expression, columns: Mapping[str | int, Any]) -> Any:
-    """The value of an expression in one table's columns, which may be arrays."""
+def evaluate(expression: Expression, column: Callable[[str | int], Any]) -> Any:
+    """The value of an expression within one table. `column` gives a column's value or values."""
     if isinstance(expression, Operation):
-        return OPERATIONS[expression.symbol](evaluate(expression.left, columns), evaluate(expression.right, columns))
-    return columns[expression.column] if isinstance(expression, Ref) else expression
+        return OPERATIONS[expression.symbol](evaluate(expression.left, column), evaluate(expression.right, column))
+    # NumPy's floats divide by zero as its arrays do.
+    return column(expression.column) if isinstance(expression, Ref) else np.float64(expression)
 
 
 def isolate(ref: Ref, left: Expression, right: Expression) -> Expression:

@@ -1,0 +1,214 @@
+"""The rules that a table always obeys, and could not obey by chance.
+
+Candidates come from a sample with one row for each person, and are then held against every row. A candidate counts
+only if shuffling any one of its columns among the sampled people would break it for `EVIDENCE` of them.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.labels import LabelCodec
+from rowloom.tables.rules import screens
+from rowloom.tables.rules.combinations import Combination
+from rowloom.tables.rules.comparisons import Check, schedule
+from rowloom.tables.rules.encoded import Encoded
+from rowloom.tables.rules.language import Comparison, Expression, Fixed, NullTogether, Operation, Ref, Rule
+from rowloom.tables.rules.ordering import reachable
+from rowloom.tables.rules.rulebook import bind
+from rowloom.tables.scales import DAY
+from rowloom.tables.schema import CROWD
+
+PEOPLE = 2000
+EVIDENCE = 30
+"""Chance gives so much about once in e^30 tries, and 500 columns offer e^19 candidates."""
+MAX_RULES = 200
+"""Of each kind."""
+MANY_VALUES = 20
+"""A column with fewer is no rounded result, however near it lies to one."""
+HUGE = 1e100
+STRAYS = 0.01
+KEPT_SHARE = 0.98
+"""The share of rows whose combination must be common enough to publish."""
+
+
+def find(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule]) -> list[Rule]:
+    """The rules that `declared` does not already say. `source` is `frame` encoded."""
+    shuffled = np.random.default_rng(0).permutation(len(frame))
+    rows = shuffled[np.sort(np.unique(source.people[shuffled], return_index=True)[1])[:PEOPLE]]
+    if len(rows) < EVIDENCE:
+        return []
+    sample, checks = source.take(rows), bind(declared, source)
+    combined = [{source.places[ref.column] for ref in rule.refs} for rule in declared if isinstance(rule, Fixed)]
+    n_declared, settled = len(checks), set().union(*combined)
+    numbers = [
+        place
+        for place, codec in source.numbers.items()
+        if codec.low < codec.high and not codec.scale.origin and not codec.scale.has_infinity
+        if np.nanmax(np.abs(source.columns[place])) < HUGE
+    ]
+    checks += islice(_identities(source, sample, numbers, checks, settled), MAX_RULES)
+    steps = schedule(checks, settled, source.numbers)
+    free = sorted(set(range(source.n_learnt)) - {place for _, place in steps})
+    fixed = list(islice(_combinations(frame.iloc[rows], source, free, combined), MAX_RULES))
+    tied = [*combined, *fixed]
+    inputs: dict[int, set[int]] = {}
+    for check, place in steps:
+        inputs[place] = set(check.places).union(*(inputs.get(other, ()) for other in check.places))
+        tied += [{place, other} for other in inputs[place]]
+    return [
+        *(check.stated for check in checks[n_declared:]),
+        *islice(_orderings(source, sample, numbers, checks, tied), MAX_RULES),
+        *(Fixed(_refs(source, sorted(places))) for places in fixed),
+        *islice(_null_groups(frame, source, declared), MAX_RULES),
+    ]
+
+
+def _refs(source: Encoded, places: Collection[int]) -> tuple[Ref, ...]:
+    return tuple(Ref(source.codecs[place].name) for place in places)
+
+
+def _null_groups(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule]) -> Iterator[NullTogether]:
+    groups: dict[bytes, list[Ref]] = {}
+    for name in (name for name in frame.columns if name in source.places):
+        is_null = frame[name].isna().to_numpy()
+        n_fewer = min(headcount(source.people[is_null]), headcount(source.people[~is_null]))
+        # Few nulls among many rows are unlikelier to coincide than a shuffle's count of breaks would say.
+        if n_fewer >= CROWD and n_fewer * np.log(headcount(source.people) / n_fewer) >= EVIDENCE:
+            groups.setdefault(np.packbits(is_null).tobytes(), []).append(Ref(name))
+    said = [set(rule.refs) for rule in declared if isinstance(rule, NullTogether)]
+    return (NullTogether(tuple(refs)) for refs in groups.values() if refs[1:] and not any(set(refs) <= s for s in said))
+
+
+def _identities(
+    source: Encoded, sample: Encoded, numbers: Sequence[int], known: Sequence[Check], settled: Collection[int]
+) -> Iterator[Check]:
+    """Each has a column of its own to be solved for, so none follows from the others."""
+    accepted, scales = list(known), [source.numbers[place].scale for place in numbers]
+    units = np.array([DAY if scale.is_time else 1 for scale in scales])
+    columns = sample.columns[numbers] / units[:, None]
+    n_values = np.array([len(np.unique(column)) for column in columns])
+    slacks = np.array([scale.spacing / 2 for scale in scales]) / units * (n_values >= MANY_VALUES)
+    refs, n_solved = _refs(source, numbers), len(schedule(accepted, settled, source.numbers))
+    for forms in chain(_triples(columns, slacks, refs), _sums(columns, slacks, n_values, refs)):
+        check = next((c for form in forms if not (c := Check.bind(form, sample)).broken(sample.columns).any()), None)
+        if not check or (check.slack and n_values[numbers.index(check.places[0])] < MANY_VALUES):
+            continue
+        if _has_evidence(check, sample) and len(schedule([*accepted, check], settled, source.numbers)) > n_solved:
+            check = Check.bind(check.stated, source)
+            if not check.broken(source.columns).any():
+                accepted.append(check)
+                n_solved += 1
+                yield check
+
+
+def _triples(columns: Floats, slacks: Floats, refs: Sequence[Ref]) -> Iterator[list[Comparison]]:
+    for operation, symbol in enumerate(screens.OPERATIONS if len(refs) > 2 else ()):
+        for c, a, b in screens.triples(np.ascontiguousarray(columns.T), slacks * (symbol != "+"), operation):
+            yield [Comparison(refs[c], "==", Operation(symbol, refs[a], refs[b]))]
+
+
+def _sums(columns: Floats, slacks: Floats, n_values: Ints, refs: Sequence[Ref]) -> Iterator[list[Comparison]]:
+    """For each weighted sum that is constant, the ways to write it with round weights, the plainest first."""
+    for terms, weights, variation in screens.sums(columns):
+        size = np.abs(weights) @ np.nanmax(np.abs(columns[terms]), axis=1)
+        if variation > 2.5 * (np.abs(weights) * slacks[terms]).max() + 1e-6 * size:
+            continue
+        forms: dict[Comparison, None] = {}
+        for digits in range(1, 8):
+            for i in np.lexsort((-terms, -n_values[terms]))[:3]:
+                others, exact = np.delete(terms, i), -np.delete(weights, i) / weights[i]
+                factors = np.array([float(f"{factor:.{digits}g}") for factor in exact])
+                if np.allclose(factors, exact, rtol=0.01):
+                    rest = columns[terms[i]] - factors @ columns[others]
+                    middle = (np.nanmin(rest) + np.nanmax(rest)) / 2
+                    for constant in (0.0, *(round(float(middle), places) for places in (0, 2, 6))):
+                        total = _weighted_sum([refs[j] for j in others], factors.tolist(), constant)
+                        forms[Comparison(refs[terms[i]], "==", total)] = None
+        yield list(forms)
+
+
+def _weighted_sum(refs: Sequence[Ref], factors: Sequence[float], constant: float) -> Expression:
+    terms: list[tuple[bool, Expression]] = [
+        (factor < 0, ref if abs(factor) == 1 else Operation("*", abs(factor), ref))
+        for ref, factor in zip(refs, factors, strict=True)
+    ]
+    terms += [(constant < 0, abs(constant))] * bool(constant or min(terms, key=lambda term: term[0])[0])
+    terms.sort(key=lambda term: term[0])
+    first = Operation("-", 0.0, terms[0][1]) if terms[0][0] else terms[0][1]
+    return reduce(lambda total, term: Operation("+-"[term[0]], total, term[1]), terms[1:], first)
+
+
+def _has_evidence(check: Check, sample: Encoded) -> bool:
+    for place in check.places:
+        column = sample.columns[place].copy()
+        sample.columns[place] = np.roll(column, 1)
+        n_broken = check.broken(sample.columns).sum()
+        sample.columns[place] = column
+        if n_broken < EVIDENCE:
+            return False
+    return True
+
+
+def _orderings(
+    source: Encoded, sample: Encoded, numbers: Sequence[int], known: Sequence[Check], tied: Sequence[set[int]]
+) -> Iterator[Comparison]:
+    """Orderings that no chain of others implies, between columns of one sort that no other rule has `tied`."""
+    places = sorted({*numbers, *(place for check in known if check.is_ordering for place in check.places)})
+    columns, scales = sample.columns[places], [source.numbers[place].scale for place in places]
+    sorts = np.array([scale.is_time + scale.is_moment + 2 * pa.types.is_time(scale.type) for scale in scales])
+    shifted, candidates = np.roll(columns, 1, axis=1), []
+    for i, x in enumerate(columns):
+        above = np.flatnonzero((sorts == sorts[i]) & ~(x[:50] > columns[:, :50]).any(axis=1))
+        above = above[~(x > columns[above]).any(axis=1) & (x < columns[above]).any(axis=1)]
+        evidence = ((x > shifted[above]) & ~np.isnan(columns[above])).sum(axis=1)
+        candidates += [(n, i, j) for n, j in zip(evidence, above, strict=True) if n >= EVIDENCE]
+    said, obeyed = np.zeros((2, len(places), len(places)), bool)
+    for check in (check for check in known if check.is_ordering):
+        said[tuple(map(places.index, check.places))] = True
+    reaches = reachable(said)
+    for _, i, j in sorted(candidates, reverse=True)[: 10 * MAX_RULES]:
+        is_new = not reaches[j, i] and not any({places[i], places[j]} <= group for group in tied)
+        if is_new and not (source.columns[places[i]] > source.columns[places[j]]).any():
+            obeyed[i, j] = True
+            reaches[np.ix_([i, *np.flatnonzero(reaches[:, i])], [j, *np.flatnonzero(reaches[j])])] = True
+    implied = (reaches.astype(np.float32) @ reaches.astype(np.float32) > 0) | said
+    for i, j in np.argwhere(obeyed & ~implied):
+        low, high = _refs(source, [places[i], places[j]])
+        yield Comparison(low, "<=" if (source.columns[places[i]] == source.columns[places[j]]).any() else "<", high)
+
+
+def _combinations(
+    sample: pd.DataFrame, source: Encoded, free: Sequence[int], declared: Sequence[set[int]]
+) -> Iterator[set[int]]:
+    """A column with those that it decides, such as a postcode's town, and then pairs of labels that often never meet.
+
+    None joins two columns that others already link, so the combinations form no circle.
+    """
+    codes = np.array([pd.factorize(sample[source.codecs[p].name], use_na_sentinel=False)[0] for p in free], np.int64)
+    group = np.arange(len(source.codecs))
+
+    def link(places: Collection[int]) -> None:
+        group[np.isin(group, group[list(places)])] = min(places)
+
+    for places in declared:
+        link(places)
+    is_label, pairs = np.array([isinstance(source.codecs[place], LabelCodec) for place in free]), []
+    for x in np.argsort([-column.max() for column in codes], kind="stable"):
+        strays, lone, new = screens.pairings(codes, x)
+        decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new))
+        is_sparse = is_label & is_label[x] & (lone == 0) & (new >= max(EVIDENCE, len(sample) // 20))
+        pairs += [(new[y], {free[x], free[y]}) for y in np.flatnonzero(is_sparse)]
+        places = {free[x], *(free[y] for y in decided)}
+        if len(set(group[list(places)])) > 1 and Combination.fit(places, source).share >= KEPT_SHARE:
+            link(places)
+            yield places
+    for _, places in sorted(pairs, key=lambda pair: -pair[0])[: 10 * MAX_RULES]:
+        if len(set(group[list(places)])) > 1 and Combination.fit(places, source).share == 1:
+            link(places)
+            yield places
