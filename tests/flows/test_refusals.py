@@ -74,7 +74,7 @@ def test_a_failure_to_publish_leaves_the_snapshot_and_the_champion(project, monk
     def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")
 
-    def publish_on_a_full_disk(*arguments, publish=Destination.publish):
+    def publish_on_a_full_disk(*arguments, publish=Folder.publish):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(step, full_disk)
             publish(*arguments)
