@@ -12,6 +12,7 @@ from rowloom.expectations.contract import Contract
 from rowloom.generators.registry import EFFORTS, GENERATORS, check_installed
 from rowloom.tables.identifiers import headings
 from rowloom.tables.inference import infer_schema
+from rowloom.tables.rules.language import parse
 from rowloom.tables.schema import Kind, TableSchema
 from rowloom.tasks import decisions, files, refusals
 from rowloom.tasks.intake import Staged, ingest
@@ -47,7 +48,7 @@ class Table:
 
 
 def check_settings(config: Config) -> None:
-    """Refuse the names of generators, efforts and kinds that do not exist or are not installed."""
+    """Refuse the names of generators, efforts and kinds that do not exist or are not installed, and bad rules."""
     kinds = [column.kind for table in config.tables.values() for column in table.columns.values() if column.kind]
     for what, given, known in [
         ("generator", config.generators, GENERATORS),
@@ -58,6 +59,8 @@ def check_settings(config: Config) -> None:
             raise InputError(f"There is no {what} {unknown[0]!r}. Choose from {', '.join(known)}.")
     for name in config.generators:
         check_installed(name)
+    for rule in (rule for table in config.tables.values() for rule in table.rules):
+        parse(rule)
 
 
 @step("Inspecting the tables")
@@ -96,8 +99,12 @@ def _schema(frame: pd.DataFrame, staged: Staged, settings: TableConfig) -> Table
         kinds={name: Kind(column.kind) for name, column in columns.items() if column.kind},
         sensitive=[name for name, column in columns.items() if column.sensitive],
         limits=staged.limits,
+        rules=settings.rules,
+        find_rules=settings.find_rules,
         read_text=False,
     )
+    if schema.outer_rules:
+        raise InputError(f"Table {staged.name!r}: the rule '{schema.outer_rules[0]}' reaches beyond the table.")
     unused = set(staged.hidden) - {*schema.person, *schema.key}
     kept = tuple(column for column in schema.columns if column.name not in unused)
     if learnt := [column.name for column in kept if column.name in staged.hidden and column.kind.is_learnt]:

@@ -52,7 +52,7 @@ def test_a_whole_file(tmp_path, monkeypatch, encoding):
         ("source: a.csv", "destination is missing"),
         (BASE + "generater: forest", "generater: unknown key"),
         (BASE + "tables: {a: {columns: {b: {exlude: true}}}}", "tables.a.columns.b.exlude: unknown key"),
-        (BASE + "tables: {a: {rules: ['b < c']}}", "business rules are not supported"),
+        (BASE + "tables: {a: {rules: [{b: c}]}}", "tables.a.rules.0: it should be a valid string"),
         (BASE + "tables: {a: {references: [{columns: [b], table: c}]}}", "related tables are not supported"),
         (BASE + "tables:\n  a: {exclude: true}\n  a: {accept: true}", "'a' is given twice"),
         (BASE + "tables: {a: {columns: {b: {exclude: }}}}", "exclude"),

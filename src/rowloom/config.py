@@ -18,7 +18,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 """A list of names, or one name standing for a list of one."""
 
 # Ignoring one of these would publish tables that break what the user declared.
-_UNSUPPORTED = {"rules": "business rules are", "references": "related tables are"}
+_UNSUPPORTED = {"references": "related tables are"}
 
 
 class _Section(BaseModel):
@@ -36,6 +36,8 @@ class TableConfig(_Section):
     key: Names | None = None
     person: Names | None = None
     columns: dict[str, ColumnConfig] = {}
+    rules: Names = ()
+    find_rules: bool = True
     public: bool = False
     accept: bool = False
     exclude: bool = False
