@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
+from rowloom.tables.identifiers import headings
+from rowloom.tables.identifiers.vocabulary import has_ordinary_word
 from rowloom.tables.spellings.columns import NULL_WORDS
 from rowloom.tasks.sources.tables import RawTable, check_names, check_width
 
@@ -20,6 +22,7 @@ _HEAD = 200
 _BATCH_CELLS = 200_000
 _VALUE = re.compile(r"[-+($€£]*\d[-+\d.,:/ TZeE]*[%)€]?|\S+@\S+\.\S+")
 _CODE = re.compile(r"\d{3}")
+_NO_ANSWER = re.compile(r"(?i)unknown|missing|tbd|refused|not (known|given|stated|available|applicable)")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe:?|gesamt:?")
 
 
@@ -34,7 +37,10 @@ def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -
     top = _header_position(head)
     header_number, header = head[top]
     if _looks_like_data(header, [row for _, row in head[top + 1 :]]):
-        raise InputError(f"{place}: row {header_number} holds data, not column names. Add a header above it.")
+        raise InputError(
+            f"{place}: row {header_number} holds data, not column names, as far as rowloom can tell. "
+            "Add a header above it. If it is the header, make it unlike the cells below, as in first_name."
+        )
     if len(head) > top + 1 and _holds_units(head[top + 1][1], [row for _, row in head[top + 2 :]]):
         raise InputError(f"{place}: row {head[top + 1][0]} holds units or more column names, not data. Remove it.")
     names = [_composed(name) or f"column_{position}" for position, name in enumerate(header, 1)]
@@ -81,7 +87,7 @@ def _votes(row: Row, below: Sequence[Row]) -> Iterator[tuple[bool, bool]]:
     """For each column that can tell: whether it holds values such as numbers, and whether `row` stands out in it."""
     for position, cell in enumerate(row):
         cells = [other[position] for other in below if len(other) > position and other[position]]
-        if cells and not re.match(NULL_WORDS, cell):
+        if cells and not re.match(NULL_WORDS, cell) and not _NO_ANSWER.fullmatch(cell):
             if sum(bool(_VALUE.fullmatch(other)) for other in cells) > len(cells) / 2:
                 yield True, not _VALUE.fullmatch(cell)
             elif sum(bool(_CODE.search(other)) for other in cells) > len(cells) / 2:
@@ -110,8 +116,29 @@ def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
     is_series = len(values) > 3 and all(len(a) == len(b) > 3 and a < b for a, b in pairwise(values))
     if is_counting or is_series:  # Columns may be numbered, or named after years or months.
         return False
-    votes = [stands_out for _, stands_out in _votes(row, below)]
-    return votes.count(False) > votes.count(True)
+    votes = list(_votes(row, below))
+    n_alike = sum(not stands_out for _, stands_out in votes)
+    if (True, True) in votes:
+        return 2 * n_alike > len(votes)
+    # With no word above numbers, most cells have to show that they are headings.
+    columns = ([other[i] for other in below if len(other) > i and other[i]] for i in range(len(row)))
+    are_headings = [_is_heading(cell, cells) for cell, cells in zip(row, columns, strict=True) if cell]
+    return bool(below) and 2 * (sum(are_headings) - n_alike) <= len(are_headings)
+
+
+def _is_heading(cell: str, below: Sequence[str]) -> bool:
+    """Whether `cell` is written unlike the cells `below`, is none of their few labels, or alone is a known word."""
+    if cell in below or _VALUE.fullmatch(cell):
+        return False
+    if 4 * len(set(below)) < len(below) or 50 * sum(_shape(other) == _shape(cell) for other in below) <= len(below):
+        return True
+    return headings.is_known(cell) or (
+        has_ordinary_word(cell) and 10 * sum(map(has_ordinary_word, below)) <= len(below)
+    )
+
+
+def _shape(cell: str) -> tuple[bool, ...]:
+    return cell[0].islower(), cell.isupper(), "_" in cell, len(cell) == 1, any(map(str.isdigit, cell))
 
 
 def _without_footer(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:

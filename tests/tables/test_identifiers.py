@@ -16,7 +16,7 @@ from rowloom.tables import storage
 from rowloom.tables.identifiers import Replacement
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
-from rowloom.tables.schema import Kind
+from rowloom.tables.schema import Kind, Limits
 
 N = 2000
 
@@ -160,6 +160,45 @@ def test_the_dtype_is_kept(kind, values, tmp_path):
     assert made.notna().all()
     assert real.isna().all() or type(made[0]) is type(real[0])
     assert "marker" not in str(made.tolist())
+
+
+def test_codes_of_several_forms_keep_each_form_and_its_share():
+    rng = np.random.default_rng(0)
+    real = [f"N{i}" for i in rng.choice(range(10_000, 99_999), 500, replace=False)]
+    real += [f"N{i}{letters}" for i in range(100, 600) for letters in ("AB", "XY", "DL")]
+    real = pd.Series([*real, *(f"ZORVIK/{i}" for i in range(9))])
+    replacement = fit_one(real, Kind.CODE)
+    made = make(replacement, batches=3)
+    assert made.str.fullmatch(r"N\d{5}").mean() == pytest.approx(0.25, abs=0.01)
+    assert made.str.fullmatch(r"N\d{3}(\d\d|[A-Z]{2})").all()
+    many = make(replacement, 300_000, batches=2)
+    assert many.is_unique
+    assert not many.isin(real).any()
+    assert replacement.may_equal(many).all()
+
+
+def test_one_persons_own_prefix_is_no_form():
+    codes = [*(f"ZORVIK-{i:03}" for i in range(500)), *(f"AB{i:04}" for i in range(500))]
+    frame = pd.DataFrame({"customer_id": np.r_[np.zeros(500, int), 1:501], "x": codes})
+    assert not make(fit(frame, kinds={"x": Kind.CODE})["x"]).str.contains("ZORVIK").any()
+
+
+@pytest.mark.parametrize("width", [5, 12, 20, 30, 60])
+@pytest.mark.parametrize("kind", [Kind.NAME, Kind.EMAIL, Kind.ADDRESS, Kind.TEXT, Kind.CODE, Kind.PHONE])
+def test_new_values_fit_the_columns_width(kind, width):
+    real = pd.Series([f"{i * 47:05}" for i in range(N)])
+    replacement = fit(real.to_frame("x"), kinds={"x": kind}, limits={"x": Limits(width=width)})["x"]
+    made = make(replacement, 2 * N)
+    assert made.str.len().max() <= width
+    assert made.is_unique
+    assert not made.isin(real).any()
+    assert replacement.may_equal(made[:50]).all()
+
+
+def test_names_in_capitals_stay_in_capitals():
+    replacement = fit_one([f"QUELL{i}, ZORVIK" for i in range(50)], Kind.NAME)
+    assert make(replacement, 50).str.fullmatch(r"[A-Z-]+, [A-Z]+ [A-Z]\.").all()
+    assert replacement.may_equal(make(replacement, 50)).all()
 
 
 def test_a_category_gets_new_levels():

@@ -15,6 +15,11 @@ from rowloom.tables.inference import infer_schema
 from rowloom.tables.schema import Kind
 
 N = 600
+UNFAMILIAR = [
+    f"{a} {b}"
+    for a in ("Zorvik", "Ymbrel", "Tavrok", "Oshka", "Prell")
+    for b in ("Quell", "Vusk", "Drom", "Ixal", "Wend")
+]
 
 
 def cycled(values):
@@ -98,6 +103,15 @@ def test_content_gives_an_identifier_away_under_any_name(method, locale, kind, a
         ("note", [f"write to zq{i}@example.org today" for i in range(N)], Kind.TEXT),
         ("x", cycled([f"the parcel {i} was left with a neighbour down the road" for i in range(30)]), Kind.TEXT),
         ("x", [f"QX-{i:05}" for i in numbers(0, 150)], Kind.CODE),
+        ("x", cycled(UNFAMILIAR[:8]), Kind.NAME),
+        ("sachbearbeiter", cycled([name.upper() for name in UNFAMILIAR]), Kind.NAME),
+        ("x", cycled([name.lower() for name in UNFAMILIAR]), Kind.NAME),
+        ("x", cycled([f"Zorvik Quell {i:04}" for i in range(40)]), Kind.NAME),
+        ("x", cycled([name.replace(" ", "").title() for name in UNFAMILIAR]), Kind.NAME),
+        ("x", pd.Categorical(cycled(UNFAMILIAR)), Kind.NAME),
+        ("ZIP Code", numbers(90000, 96000), Kind.LABEL),
+        ("plz", numbers(1000, 1200).astype(float), Kind.LABEL),
+        ("reason_code", numbers(100, 130), Kind.LABEL),
     ],
 )
 def test_a_name_or_great_variety_marks_an_identifier(name, values, kind):
@@ -110,7 +124,12 @@ def test_a_name_or_great_variety_marks_an_identifier(name, values, kind):
         ("admission_type_id", numbers(1, 9)),
         ("product_id", [f"P{i:05}" for i in numbers(0, 40)]),
         ("diag_1", [f"V{i}" if i % 9 == 0 else str(i) for i in numbers(0, 200)]),
-        ("ZIP Code", numbers(90000, 96000)),
+        ("tailnum", [f"N{i}QX" for i in numbers(100, 300)]),
+        ("x", cycled(["First Class", "Second Class", "Same Day", "Standard Class", "Home Office"])),
+        ("x", cycled(faked("job")[:50])),
+        ("x", cycled(faked("country")[:50])),
+        ("town", cycled(UNFAMILIAR)),
+        ("x", pd.Categorical(cycled(UNFAMILIAR[:8]))),
         ("zipcode", [f"{i:05}" for i in numbers(0, 200)]),
         ("weight_factor", np.random.default_rng(0).permutation(10**6)[:N]),
         ("amount_paid", np.random.default_rng(0).permutation(10**6)[:N]),

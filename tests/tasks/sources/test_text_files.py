@@ -176,6 +176,29 @@ def test_unusual_headers_are_headers(load, header):
     assert len(rows) == 9
 
 
+WORDS = [
+    [a + b, b.title() + a.lower(), ["Köln", "Kiel"][len(a) % 2]]
+    for a in ("Zorv", "Ymb", "Tav", "Osh")
+    for b in ("ik", "rel", "rok")
+]
+
+
+@pytest.mark.parametrize(
+    "first", [["Marker", "Quell", "Kiel"], ["Marker", "Quell", "Ulm"], ["Mark", "Green", "Ulm"], ["Marker"]]
+)
+def test_a_first_row_of_plain_words_is_not_taken_for_column_names(load, first):
+    with pytest.raises(InputError, match="row 1 holds data") as caught:
+        load(saved([first, *(row[: len(first)] for row in WORDS)]))
+    assert "Mark" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "header", [["First", "Last", "Town"], ["Vorname", "Nachname", "Ort"], ["etunimi", "sukunimi", "kunta"], ["Name"]]
+)
+def test_a_header_above_plain_words_is_a_header(load, header):
+    assert load(saved([header, *(row[: len(header)] for row in WORDS)])).column_names == header
+
+
 BAD = {
     "is empty": "",
     "has no rows": "a,b\n",
@@ -185,6 +208,7 @@ BAD = {
     "columns 1 and 3 are both named 'a'": "a,b,a\n1,marker,3\n",
     "row 1 holds data": saved().replace(",".join(HEADER), "0,marker,2024-01-01,5.5,True"),
     "row 1 holds data, not": "marker,AB-1234\nQuell,CD-5678\n",
+    "row 1 holds data, not column": "marker,unknown\nquell,31\nzorvik,47\n",
     "row 2 holds units": "n,kg\n,marker\n" + "1,2\n" * 10,
     "'paid': 1 of 30 cells, the first in data row 4": saved().replace(",1.0,", ",marker 1,"),
     "'day': 1 of 30 cells": saved().replace("2024-01-09", "marker"),

@@ -1,10 +1,9 @@
 """Which columns identify somebody, by their names and their content. When in doubt, a column is personal."""
 
-import importlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from rowloom.tables.cells import as_integers
 from rowloom.tables.identifiers import headings
+from rowloom.tables.identifiers.vocabulary import given_names, has_ordinary_word
 from rowloom.tables.schema import CROWD, Kind, Name
 
 SAMPLE = 400
@@ -37,7 +37,6 @@ _FORMS = {
 }
 _DATE_OR_TIME = r"(\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/. ](\d\d?|\w{3})[-/. ]\d{2,4}|\d\d?:\d\d)([T :].*)?"
 _WORD = r"[^\W\d_]+(['’.-][^\W\d_]*)*"  # noqa: RUF001 (the curly apostrophe is meant)
-_NAME_LOCALES = ("en", "en_IN", "de_DE", "es_ES", "fr_FR", "it_IT", "nl_NL", "pl_PL", "pt_BR", "tr_TR")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +127,11 @@ def identifier_kind(column: Profile, is_category: bool) -> Kind | None:
         return Kind.CODE
     if kind is None and column.is_text and holds_names(column):
         return Kind.NAME
-    if kind or is_category:
-        return kind
-    return _by_id_heading(column) or (_by_variety(column) if column.is_text else _by_counting(column))
+    if kind is None and not is_category:
+        kind = _by_id_heading(column) or (_by_variety(column) if column.is_text else _by_counting(column))
+    # Somebody chose to make a short list a category, which removes the doubt.
+    is_in_doubt = kind is None and column.is_text and (column.n_distinct > FEW or not is_category)
+    return Kind.NAME if is_in_doubt and _may_hold_names(column) else kind
 
 
 def person_column(kinds: Mapping[Profile, Kind]) -> tuple[Name, ...]:
@@ -196,6 +197,11 @@ def _by_personal_heading(column: Profile) -> Kind | None:
 
 
 def _by_id_heading(column: Profile) -> Kind | None:
+    # A number between two codes is no code, or is another thing's.
+    if not column.is_text and column.is_named(headings.POSTCODE) and not column.is_key:
+        return Kind.LABEL
+    if not column.is_text and column.is_named(headings.CODE) and column.has_common_labels:
+        return Kind.LABEL
     if column.is_named(headings.ID):
         if column.is_named(headings.THING):
             is_label = column.has_common_labels or column.n_present >= CROWD * column.n_distinct
@@ -255,10 +261,14 @@ def holds_names(column: Profile) -> bool:
     if not (is_full or is_single) or column.n_distinct < 3 or column.is_named(headings.THING):
         return False
     firsts = (re.sub(r"^(.*, )?((mr|mrs|ms|miss|dr)\.? )?", "", value.lower()).split(" ")[0] for value in column.sample)
-    return sum(first in _given_names() for first in firsts) >= (0.5 if is_full else 0.7) * len(column.sample)
+    return sum(first in given_names() for first in firsts) >= (0.5 if is_full else 0.7) * len(column.sample)
 
 
-@cache
-def _given_names() -> frozenset[str]:
-    providers = (importlib.import_module(f"faker.providers.person.{locale}").Provider for locale in _NAME_LOCALES)
-    return frozenset(name.lower() for provider in providers for name in provider.first_names)
+def _may_hold_names(column: Profile) -> bool:
+    """Whether the values look like names, in words that are unfamiliar, and the heading does not say what else."""
+    if column.is_named(headings.THING, headings.SORT) or column.n_distinct < 5:
+        return False
+    share = np.mean([text[0].isupper() for text in column.sample] or [0])
+    is_full = column.share(rf"{_WORD}(,? {_WORD}){{1,3}}( ?\d+)?") >= 0.7 and (share >= 0.7 or column.n_distinct > FEW)
+    is_single = column.share(r"(?=.{4})" + _WORD) >= 0.7 and share >= 0.7 and column.n_distinct > FEW
+    return (is_full or is_single) and sum(map(has_ordinary_word, column.sample)) < 0.35 * len(column.sample)

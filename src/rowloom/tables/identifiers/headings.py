@@ -30,7 +30,8 @@ _THINGS = (
     "product|prod|item|article|sku|part|model|brand|category|subcategory|class|type|kind|group|segment|status|state|"
     "reason|source|channel|plan|tier|level|campaign|store|shop|branch|depot|warehouse|site|station|department|dept|"
     "region|district|zone|area|county|city|town|country|currency|language|zip|zipcode|postal|postcode|post|route|"
-    "airline|airport|carrier|flight|course|diag|diagnosis|icd|procedure|drug|error|version|track|album|genre|movie|location"
+    "airline|airport|carrier|flight|course|diag|diagnosis|icd|procedure|drug|error|version|track|album|genre|movie|location|"
+    "aircraft|plane|tail|vessel|train|machine|sensor"
 )
 _ID = "id|key|pk|fk|sk|uid|uuid|guid|identifier"
 _NUMBER = "number|num|no|nr|nbr|nummer|code|ref|reference|hash|token"
@@ -39,6 +40,13 @@ ID = _ending(_ID)
 SERIAL = _ending(rf"{_NUMBER}|serial")
 NUMBERED = _ending(rf"{_NUMBER}|index|idx|row|serial|unnamed|[a-z]+(id|key|num|no)")
 THING = _ending(rf"({_THINGS})s?(_?({_ID}|{_NUMBER}|name|title))?")
+SORT = _ending(
+    r"(job|occupation|profession|role|industry|sector|special(i?ty)|compan(y|ie)|organi[sz]ation|manufacturer|make|"
+    r"school|university|hospital|team|province|village|suburb|neighbou?rhood|borough|origin|dest(ination)?|port|"
+    r"species|variety|breed|nationality|ethnicity|race|religion|colou?r|browser|stadt|ort|land|ville|pays|ciudad|"
+    r"pa[ií]s|cities|countries)s?(_?(name|title))?"
+)
+CODE = _ending("code")
 POSTCODE = _ending(r"zip(_?code)?|post(al)?_?code|postal|plz|postleitzahl|c[oó]d(e|igo)_postal|cep|pin_?code")
 
 PERSON = _ending(rf"{_PEOPLE}|(created|updated|modified|approved|assigned|sold)_(by|to)")
@@ -68,3 +76,9 @@ ACCOUNT = _ending(
 LOGIN = _ending(r"(user|screen)_?name|login|handle")
 SECRET = _ending(r"(password|passwd|pwd|secret|api_key|token)(_hash)?")
 TEXT = _ending(r"(note|comment|remark|description|message|review|complaint|memo)s?|feedback|text|body|bio|summary")
+
+
+def is_known(name: Name) -> bool:
+    """Whether this is a heading that says what its column holds."""
+    known = (THING, SORT, PERSON, ID, SERIAL, ANY_NAME, GIVEN_NAME, FAMILY_NAME, EMAIL, PHONE, ADDRESS, LOGIN, TEXT)
+    return any(pattern.fullmatch(words(name)) for pattern in known)

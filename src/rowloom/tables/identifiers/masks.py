@@ -13,11 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rowloom.tables.crowds import Ints, headcount
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored
 
 MAX_LENGTH = 128
 MAX_ROOM = 2**31
+MAX_FORMS = 8
+_CYCLE = 100
 _CLASSES = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
 _ALPHABETS = (
     *_CLASSES,
@@ -29,7 +32,7 @@ _ALPHABETS = (
 )
 
 
-def scatter(indices: NDArray[np.int64], size: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def scatter(indices: Ints, size: int, rng: np.random.Generator) -> Ints:
     """Map distinct `indices` below min(size, MAX_ROOM) to distinct places spread over range(size)."""
     room = min(size, MAX_ROOM)
     step = int(rng.uniform(0.3, 0.7) * room)
@@ -51,15 +54,20 @@ class Mask:
     is_number: bool
 
     @classmethod
-    def fit(cls, codes: pa.Array, n_people: int, *, is_number: bool = False, is_phone: bool = False) -> "Mask":
-        """Learn from the distinct `codes`. A number has no leading zero, and a phone number begins 000 if it can."""
+    def fit(cls, codes: pa.Array, owners: Ints, *, is_number: bool = False, is_phone: bool = False) -> "Mask":
+        """Learn the commonest form of the distinct `codes`. `owners` has a person who holds each."""
         lengths = pc.binary_length(codes).to_numpy()
         usable = np.asarray(pc.ascii_is_printable(codes)) & (lengths > 0) & (lengths <= MAX_LENGTH)
-        length = int(np.bincount(lengths[usable]).argmax()) if usable.any() else 8
-        grid = _grid(codes.filter(usable & (lengths == length)), length)
-        alphabets = _alphabets(grid, keep_letters=min(len(grid), n_people) >= CROWD)
-        size = _counted(alphabets)[1]
-        ordinals = _ordinals(grid, alphabets)
+        length = int(np.bincount(lengths[usable]).argmax()) if usable.any() else min(8, lengths.max(initial=0)) or 8
+        usable &= lengths == length
+        alphabets = _alphabets(_grid(codes.filter(usable), length), owners[usable])
+        return cls.within(alphabets, codes, is_number=is_number, is_phone=is_phone)
+
+    @classmethod
+    def within(cls, alphabets: tuple[str, ...], codes: pa.Array, *, is_number: bool, is_phone: bool) -> "Mask":
+        """Find room beside the real `codes`. A number has no leading zero, and a phone number begins 000 if it can."""
+        length, lengths, size = len(alphabets), pc.binary_length(codes).to_numpy(), _counted(alphabets)[1]
+        ordinals = _ordinals(_grid(codes.filter(lengths == length), length), alphabets)
         taken = np.sort(ordinals[ordinals >= 0])
         start, room = _free_stretch(taken, 0, size // 1000) if is_phone else (0, 0)
         if room < len(codes):
@@ -67,7 +75,7 @@ class Mask:
         longest = int(np.clip(lengths.max(initial=0), length, MAX_LENGTH))
         return cls(alphabets, start, room, longest - length + 1, is_number)
 
-    def make(self, entities: NDArray[np.int64], rng: np.random.Generator) -> pa.Array:
+    def make(self, entities: Ints, rng: np.random.Generator) -> pa.Array:
         """One code for each of the distinct `entities`; `rng` must start from the same state in every batch."""
         counted, size = _counted(self.alphabets)
         room = min(self.room, MAX_ROOM)
@@ -97,26 +105,75 @@ class Mask:
         return possible
 
 
+@stored("masks")
+@dataclass(frozen=True, eq=False)
+class Masks:
+    """Text codes in each of the forms that a column often has. Successive codes take the forms in `turns`."""
+
+    masks: tuple[Mask, ...]
+    turns: Ints
+
+    @classmethod
+    def fit(cls, codes: pa.Array, owners: Ints, *, is_phone: bool, width: int | None) -> "Masks":
+        every = len(codes) // 5000 + 1
+        sample, holders = codes[::every], owners[::every]
+        shapes = sample
+        for characters, sign in (r"\d", "9"), ("[A-Z]", "A"), ("[a-z]", "a"):
+            shapes = pc.replace_substring_regex(shapes, characters, sign)
+        shape = pc.dictionary_encode(shapes).indices.to_numpy()
+        counts = np.bincount(shape)
+        common = [i for i in np.argsort(-counts)[:MAX_FORMS] if headcount(holders[shape == i]) >= CROWD]
+        common = [i for i in common if counts[i] >= 0.02 * len(shape)]
+        if len(common) > 1 and counts[common].sum() >= 0.8 * len(shape):
+            forms = (Mask.fit(sample.filter(shape == i), holders[shape == i]).alphabets for i in common)
+            masks = tuple(Mask.within(form, codes, is_number=False, is_phone=is_phone) for form in forms)
+            is_roomy = all(mask.room >= 2 * every * counts[i] for mask, i in zip(masks, common, strict=True))
+            if is_roomy and len({mask.alphabets for mask in masks}) == len(masks):
+                ends = counts[common].cumsum() / counts[common].sum() * _CYCLE
+                return cls(masks, np.searchsorted(ends, np.arange(_CYCLE) * 61 % _CYCLE + 0.5))
+        mask = Mask.fit(codes, owners, is_phone=is_phone)
+        if width and mask.room < 10 * len(codes) and len(mask.alphabets) + mask.overflow_digits > width:
+            # Codes cannot grow longer, so they take letters where the real ones have none.
+            alphabets = tuple(_ALPHABETS[-1] if alphabet.isalnum() else alphabet for alphabet in mask.alphabets)
+            mask = Mask.within(alphabets, codes, is_number=False, is_phone=False)
+        return cls((mask,), np.zeros(1, np.int64))
+
+    def make(self, entities: Ints, rng: np.random.Generator) -> pa.Array:
+        laps, places = np.divmod(entities, len(self.turns))
+        parts = []
+        for form, mask in enumerate(self.masks):
+            is_form = self.turns == form
+            ranks = (laps * is_form.sum() + is_form.cumsum()[places] - 1)[is_form[places]]
+            # Codes that outgrow their forms could meet, but for a last digit of each form's own.
+            last = pc.if_else((ranks >= min(mask.room, MAX_ROOM)) & (len(self.masks) > 1), str(form), "")
+            parts.append(pc.binary_join_element_wise(mask.make(ranks, rng), last, ""))
+        return pa.concat_arrays(parts).take(np.argsort(np.argsort(self.turns[places], kind="stable")))
+
+    def may_make(self, codes: pa.Array) -> NDArray[np.bool_]:
+        return np.any([mask.may_make(codes) for mask in self.masks], axis=0)
+
+
 def _grid(codes: pa.Array, length: int) -> NDArray[np.uint8]:
     """The bytes of codes that are all `length` long, one code a row."""
     data = codes.cast(pa.binary(length)).buffers()[1] or b""
     return np.frombuffer(data, np.uint8)[: len(codes) * length].reshape(-1, length)
 
 
-def _alphabets(grid: NDArray[np.uint8], *, keep_letters: bool) -> tuple[str, ...]:
+def _alphabets(grid: NDArray[np.uint8], owners: Ints) -> tuple[str, ...]:
     """What may stand at each position, going by the codes that have the commonest punctuation."""
     if not len(grid):
         return (string.digits,) * int(grid.shape[1])
-    grid = grid[:: max(len(grid) // 5000, 1)]
+    every = max(len(grid) // 5000, 1)
+    grid, owners = grid[::every], owners[::every]
     punctuation = np.where(np.isin(grid, list(_ALPHABETS[-1].encode())), 0, grid)
     _, form, counts = np.unique(punctuation, axis=0, return_inverse=True, return_counts=True)
-    grid = grid[form == counts.argmax()]
+    grid, keep_letters = grid[form == counts.argmax()], headcount(owners[form == counts.argmax()]) >= CROWD
     alphabets = []
     for characters in grid.T:
         seen = np.bincount(characters, minlength=256) / len(grid)
         alphabet = next((alphabet for alphabet in _ALPHABETS if seen[list(alphabet.encode())].sum() > 0.97), None)
         # Digits that happen to be constant, such as leading zeros, are room for new codes.
-        is_fixed = seen.max() == 1 and keep_letters and len(grid) >= CROWD and alphabet != string.digits
+        is_fixed = seen.max() == 1 and keep_letters and alphabet != string.digits
         alphabets.append(chr(seen.argmax()) if alphabet is None or is_fixed else alphabet)
     return tuple(alphabets)
 
@@ -128,7 +185,7 @@ def _counted(alphabets: tuple[str, ...]) -> tuple[list[int], int]:
     return counted, math.prod(len(alphabets[position]) for position in counted)
 
 
-def _ordinals(grid: NDArray[np.uint8], alphabets: tuple[str, ...]) -> NDArray[np.int64]:
+def _ordinals(grid: NDArray[np.uint8], alphabets: tuple[str, ...]) -> Ints:
     """Each code's ordinal, or -1 if the alphabets cannot spell it."""
     counted = _counted(alphabets)[0]
     ordinals, spelt = np.zeros(len(grid), np.int64), np.ones(len(grid), bool)
@@ -142,7 +199,7 @@ def _ordinals(grid: NDArray[np.uint8], alphabets: tuple[str, ...]) -> NDArray[np
     return np.where(spelt, ordinals, -1)
 
 
-def _free_stretch(taken: NDArray[np.int64], low: int, high: int) -> tuple[int, int]:
+def _free_stretch(taken: Ints, low: int, high: int) -> tuple[int, int]:
     """The start and size of a stretch of range(low, high) that is clear of `taken` and of codes like them."""
     edges = np.concatenate([[low], taken[(taken >= low) & (taken < high)], [high]])
     widest = int(np.diff(edges).argmax())

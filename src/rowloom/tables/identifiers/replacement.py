@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow, as_integers, as_text, mix
-from rowloom.tables.identifiers.masks import Mask
+from rowloom.tables.identifiers.masks import Mask, Masks
 from rowloom.tables.identifiers.phrases import Phrase
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
 from rowloom.tables.storage import stored
@@ -76,7 +76,7 @@ class Replacement:
     name: Name
     like: pd.Series
     is_category: bool
-    maker: Counter | Mask | Phrase | Uuids | RandomBytes | Blank
+    maker: Counter | Mask | Masks | Phrase | Uuids | RandomBytes | Blank
     repeats: NDArray[np.int64]
 
     @classmethod
@@ -88,11 +88,13 @@ class Replacement:
         like = pd.Series([], dtype=series.dtype.categories.dtype if is_category else series.dtype)
         repeats = np.ones(1, np.int64)
         if column.kind == Kind.OPAQUE:
-            return cls(column.name, like, is_category, _opaque_maker(series, cells), repeats)
-        tally = pc.value_counts(getattr(cells, "storage", cells))
-        if len(tally) < len(cells) and column.name != _unique_column(schema):
-            repeats = _repeats(tally.field("counts").to_numpy())
-        maker = _maker(column, tally.field("values"), len(pd.unique(people[present])))
+            return cls(column.name, like, is_category, _opaque_maker(series, cells, column.limits.width), repeats)
+        encoded = pc.dictionary_encode(getattr(cells, "storage", cells))
+        codes, owners = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.int64)
+        owners[codes] = people[present]
+        if len(owners) < len(cells) and column.name != _unique_column(schema):
+            repeats = _repeats(np.bincount(codes))
+        maker = _maker(column, encoded.dictionary, owners)
         return cls(column.name, like, is_category, maker, repeats)
 
     def make(self, rows: range, rng: np.random.Generator, seed: int) -> pd.Series:
@@ -113,7 +115,7 @@ class Replacement:
 
     def may_equal(self, values: pd.Series) -> NDArray[np.bool_]:
         """Which of `values`, none of them null, `make` could give by chance. Any other that appears has leaked."""
-        if isinstance(self.maker, Mask | Phrase):
+        if isinstance(self.maker, Mask | Masks | Phrase):
             return self.maker.may_make(as_text(as_arrow(values)))
         return np.full(len(values), isinstance(self.maker, Counter | Blank))
 
@@ -132,10 +134,10 @@ class Replacement:
             ) from None
 
 
-def _maker(column: Column, distinct: pa.Array, n_people: int) -> Counter | Mask | Phrase | Uuids | RandomBytes:
+def _maker(column: Column, distinct: pa.Array, owners: NDArray[np.int64]) -> Counter | Mask | Masks | Phrase | Uuids:
     if (integers := as_integers(distinct)) is not None:
         if column.kind != Kind.KEY:
-            mask = Mask.fit(integers.cast(pa.large_string()), n_people, is_number=True)
+            mask = Mask.fit(integers.cast(pa.large_string()), owners, is_number=True)
             # Longer numbers are the way out of a crowded form, and only 64 bits are sure to hold them.
             if mask.room >= 2 * len(distinct) or (distinct.type.bit_width >= 64 and len(mask.alphabets) < 15):
                 return mask
@@ -147,16 +149,16 @@ def _maker(column: Column, distinct: pa.Array, n_people: int) -> Counter | Mask 
         is_upper = pc.any(pc.match_substring_regex(texts[:100], "[A-F]")).as_py()
         return Uuids("0123456789ABCDEF" if is_upper else "0123456789abcdef")
     if column.kind in (Kind.KEY, Kind.CODE, Kind.PHONE):
-        return Mask.fit(texts, n_people, is_phone=column.kind == Kind.PHONE)
-    return Phrase.fit(column.kind, column.name, texts[:10_000])
+        return Masks.fit(texts, owners, is_phone=column.kind == Kind.PHONE, width=column.limits.width)
+    return Phrase.fit(column.kind, column.name, texts, column.limits.width)
 
 
-def _opaque_maker(series: pd.Series, cells: pa.Array) -> RandomBytes | Blank:
+def _opaque_maker(series: pd.Series, cells: pa.Array, width: int | None) -> RandomBytes | Blank:
     if pa.types.is_nested(cells.type):
         is_mapping = pa.types.is_struct(cells.type) or any(isinstance(cell, dict) for cell in series.dropna()[:1])
         return Blank("", is_mapping)
     if "binary" in str(cells.type):
-        return RandomBytes(cells.type.byte_width if pa.types.is_fixed_size_binary(cells.type) else 16)
+        return RandomBytes(cells.type.byte_width if pa.types.is_fixed_size_binary(cells.type) else min(width or 16, 16))
     is_list = any(str(cell).startswith("[") for cell in cells[:1].to_pylist())
     return Blank("[]" if is_list else "{}", not is_list)
 

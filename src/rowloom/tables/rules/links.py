@@ -19,7 +19,7 @@ from rowloom.tables.storage import stored
 
 CLOSE = 0.25
 """A gap is learnt if its spread is under this share of the later column's."""
-FEW_VALUES = 30
+FEW_VALUES = 64
 """A generator has a cell for each of so many values, and needs no help."""
 MAX_ANCHORS = 3
 TIES = 0.01
