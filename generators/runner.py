@@ -1,5 +1,6 @@
 """Runs a generator's independent fits in a loop, on threads or on Dask, with the same results each way."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -19,6 +20,8 @@ Result = TypeVar("Result")
 GPU = "GPU"
 """The resource that a Dask worker declares, as in `dask worker --resources GPU=1`."""
 POLL_SECONDS = 2
+RESTART_SECONDS = 60
+"""How long a fit waits for the last GPU worker to come back."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,14 @@ class Runner:
             with _large_tasks():
                 future = self.client.submit(_on_worker, fit, _Sealed(shared), _Sealed(job), key=key, resources={GPU: 1})
             try:
-                while has_gpu(self.client):
+                last_seen = time.monotonic()
+                while time.monotonic() - last_seen <= RESTART_SECONDS:
                     try:
                         return future.result(timeout=POLL_SECONDS)
                     except TimeoutError:
                         if future.done():
                             return future.result()
+                    last_seen = time.monotonic() if has_gpu(self.client) else last_seen
             finally:
                 future.cancel()
         return fit(shared, job)

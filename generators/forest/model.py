@@ -10,9 +10,9 @@ from rowloom.generators import selection, views
 from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.forest.paths import Path, Predict
 from rowloom.generators.forest.regressors import Regressors
-from rowloom.generators.forest.space import Axis, states_of
+from rowloom.generators.forest.space import Axis, confine, states_of
 from rowloom.generators.interface import Proposal, Regions
-from rowloom.generators.marginal import Region, locate
+from rowloom.generators.marginal import locate
 from rowloom.generators.trees import Bins
 from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Floats, Ints
@@ -23,8 +23,6 @@ Paint = Callable[[int, Singles], Singles]
 JUMPS = 5
 """Diffusion goes back up the levels, and down again, at this many places."""
 REPAINT_PASSES = 3
-NARROWEST = 0.01
-"""A condition on a diffused number accepts at least this share of rows, and then moves them into the region."""
 STATE_CANDIDATES = 16
 BATCH_ROWS = 2**15
 
@@ -53,7 +51,7 @@ class Forest:
             states, log_weights = propose_states(n_rows, rng)
             values = self._rows(states, rng)
             for column, region in regions.items():
-                log_weights += _confine(self.axes[column], region, values[:, column], rng)
+                log_weights += confine(self.axes[column], region, values[:, column], rng)
             return values, log_weights
 
         return propose
@@ -145,21 +143,3 @@ class Forest:
             guess = self.path.split(level, y, predict(level, y))[0]
             total -= gains[level] / 2 * (counted * (tiled - guess) ** 2).sum(axis=0)
         return total.reshape(n_candidates, n_rows).T
-
-
-def _confine(axis: Axis, region: Region, values: Floats, rng: np.random.Generator) -> Floats:
-    """Move `values` that are in or beside the region into it, and return the log of each one's weight."""
-    marginal, cells = axis.marginal, axis.marginal.locate(values)
-    shares, counts = region.shares(len(marginal)), marginal.counts
-    in_body = np.intersect1d(region.cell, axis.body)
-    if len(in_body) and not marginal.is_label and counts[in_body].sum() < NARROWEST * counts.sum():
-        rank = np.cumsum(counts) - counts / 2
-        is_near = np.abs(rank[axis.body, None] - rank[in_body]).min(axis=1) <= NARROWEST / 2 * counts.sum()
-        near = axis.body[is_near]
-        shares[near] = (counts * shares)[in_body].sum() / counts[near].sum()
-        nearest = np.arange(len(marginal))
-        nearest[near] = in_body[np.abs(rank[near, None] - rank[in_body]).argmin(axis=1)]
-        values[:] = region.draw(marginal, nearest[cells], rng)
-    else:
-        values[:] = region.draw(marginal, cells, rng)
-    return np.log(shares[cells], np.full(len(cells), -np.inf), where=shares[cells] > 0)

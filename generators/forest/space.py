@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rowloom.generators.marginal import Marginal
+from rowloom.generators.marginal import Marginal, Region
 from rowloom.generators.views import Singles
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
@@ -16,6 +16,8 @@ NORMAL = np.linspace(-3, 3, 25)
 MIN_PILOT = 500
 FEW_VALUES = 20
 SPIKE_SHARE = 0.01
+NARROWEST = 0.01
+"""A condition on a diffused number accepts at least this share of rows, and then moves them into the region."""
 
 
 @stored("forest-axis")
@@ -102,6 +104,24 @@ class Axis:
 def states_of(axes: tuple[Axis, ...], cells: Ints) -> Ints:
     """The state of each of the (n_columns, n_rows) cells."""
     return np.array([axis.states[column] for axis, column in zip(axes, cells, strict=True)]).reshape(cells.shape)
+
+
+def confine(axis: Axis, region: Region, values: Floats, rng: np.random.Generator) -> Floats:
+    """Move `values` that are in or beside the region into it, and return the log of each one's weight."""
+    marginal, cells = axis.marginal, axis.marginal.locate(values)
+    shares, counts = region.shares(len(marginal)), marginal.counts
+    in_body = np.intersect1d(region.cell, axis.body)
+    if len(in_body) and not marginal.is_label and counts[in_body].sum() < NARROWEST * counts.sum():
+        rank = np.cumsum(counts) - counts / 2
+        is_near = np.abs(rank[axis.body, None] - rank[in_body]).min(axis=1) <= NARROWEST / 2 * counts.sum()
+        near = axis.body[is_near]
+        shares[near] = (counts * shares)[in_body].sum() / counts[near].sum()
+        nearest = np.arange(len(marginal))
+        nearest[near] = in_body[np.abs(rank[near, None] - rank[in_body]).argmin(axis=1)]
+        values[:] = region.draw(marginal, nearest[cells], rng)
+    else:
+        values[:] = region.draw(marginal, cells, rng)
+    return np.log(shares[cells], np.full(len(cells), -np.inf), where=shares[cells] > 0)
 
 
 def _spikes(marginal: Marginal) -> np.ndarray:

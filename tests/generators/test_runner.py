@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -14,12 +15,16 @@ from rowloom.tables.inference import infer_schema
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
 
+def start_worker(cluster, folder, *options):
+    command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
+    command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--local-directory={folder}"]
+    return subprocess.Popen([*command, *options], cwd=folder)
+
+
 def test_losing_one_of_two_workers_changes_no_row(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 4)).cumsum(axis=1), columns=list("abcd"))
     with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
-        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
-        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-        workers = [subprocess.Popen([*command, f"--local-directory={tmp_path}"], cwd=tmp_path) for _ in range(2)]
+        workers = [start_worker(cluster, tmp_path) for _ in range(2)]
 
         def kill_during_the_levels(done, total):
             if (done, total) == (2, 8):
@@ -49,3 +54,19 @@ def test_a_failed_fit_raises_its_own_error_and_dask_logs_no_data(scheduler, capf
     logged = caplog.text + capfd.readouterr().err
     assert "Zorvik" not in logged
     assert "Quell" not in logged
+
+
+def test_when_the_last_gpu_worker_dies_its_fit_runs_here(tmp_path, monkeypatch):
+    def die_on_a_worker(home, job):
+        return job if os.getpid() == home else os._exit(1)
+
+    monkeypatch.setattr("rowloom.generators.runner.RESTART_SECONDS", 1)
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
+        worker = start_worker(cluster, tmp_path, "--resources=GPU=1")
+        try:
+            client.wait_for_workers(1, timeout=120)
+            assert Runner(client=client).on_gpu(die_on_a_worker, os.getpid(), "done") == "done"
+            assert worker.wait(timeout=10) == 1
+        finally:
+            worker.kill()
+            worker.wait()

@@ -53,7 +53,7 @@ WORK = {
     ),
     "best": Work(
         Design("paper", 1024, 2, PAPER_SIGMAS, pace=3),
-        Plan(steps=20_000, batch=4096, rate=1e-3, checks=50, patience=15, validation_rows=32_768, shard=256),
+        Plan(steps=20_000, batch=4096, rate=1e-3, checks=200, patience=60, validation_rows=32_768, shard=256),
         epochs=8000,
         solver=Solver(steps=50, churn=1 / 50, guidance=0),
         pilot=64_000,
