@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.expectations.arrays import Mask
+from rowloom.tables.rules.language import Rule
+
 if TYPE_CHECKING:
     from great_expectations.expectations.expectation import Expectation
 
@@ -49,15 +52,18 @@ def source_breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract) 
     return _breaches(frame, schema, contract, promises)
 
 
-def output_breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract, n_rows: int) -> list[str]:
-    """How an output that should have `n_rows` falls short of its source's contract."""
+def output_breaches(
+    frame: pd.DataFrame, schema: pa.Schema, contract: Contract, n_rows: int, broken: Mapping[Rule, Mask]
+) -> list[str]:
+    """How an output that should have `n_rows` falls short of its contract. `broken` has the rows that break each rule."""
     import great_expectations.expectations as gxe
 
     promises = {
         f"it does not have {n_rows:,} rows": gxe.ExpectTableRowCountToEqual(value=n_rows),
         "its columns are not the source's": gxe.ExpectTableColumnsToMatchOrderedList(column_list=list(contract.types)),
     }
-    return _breaches(frame, schema, contract, promises)
+    unmet = [f"it breaks the rule '{rule}'" for rule, rows in broken.items() if rows.any()]
+    return _breaches(frame, schema, contract, promises) + unmet
 
 
 def _breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract, promises: Promises) -> list[str]:

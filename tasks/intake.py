@@ -56,11 +56,7 @@ class Staged:
     @property
     def limits(self) -> dict[str, Limits]:
         """What the definitions of the published columns allow."""
-        layout, enumerated = self.layout, checks.enumerated(self.definition)
-        # An array of an enum is no label.
-        closed = {f.name for f in layout if f.name in enumerated and not (f.type.num_fields or f.type == pa.json_())}
-        columns = {name: self.definition.column(name) for name in layout.names}
-        return {name: Limits(column.required, column.width, name in closed) for name, column in columns.items()}
+        return limits(self.layout, self.definition)
 
     def frame(self) -> pd.DataFrame:
         return sources.to_frame(pq.read_table(self.path))
@@ -78,6 +74,14 @@ class Intake:
 
     def left_out_as(self, reason: str) -> list[str]:
         return [name for name, why in self.left_out.items() if why == reason]
+
+
+def limits(layout: pa.Schema, definition: sources.Definition) -> dict[str, Limits]:
+    enumerated = checks.enumerated(definition)
+    # An array of an enum is no label.
+    closed = {f.name for f in layout if f.name in enumerated and not (f.type.num_fields or f.type == pa.json_())}
+    columns = {name: definition.column(name) for name in layout.names}
+    return {name: Limits(column.required, column.width, name in closed) for name, column in columns.items()}
 
 
 @step("Reading the source")

@@ -90,7 +90,9 @@ def sample(run: Run, table: Table) -> None:
 @step("Checking the output for {}")
 def validate_output(run: Run, table: Table) -> None:
     rows = pq.read_table(table.output)
-    if breaches := output_breaches(sources.to_frame(rows), rows.schema, table.contract, output_rows(run, table)):
+    frame = sources.to_frame(rows)
+    broken = winner(run, table).codec.breaches(frame) if table.candidates and table.schema.rules else {}
+    if breaches := output_breaches(frame, rows.schema, table.contract, output_rows(run, table), broken):
         raise RowloomError(f"The output for table {table.name!r} is not published, because {'; '.join(breaches)}.")
 
 

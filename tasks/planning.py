@@ -105,6 +105,8 @@ def _schema(frame: pd.DataFrame, staged: Staged, settings: TableConfig) -> Table
     )
     if schema.outer_rules:
         raise InputError(f"Table {staged.name!r}: the rule '{schema.outer_rules[0]}' reaches beyond the table.")
+    if named := [ref.column for rule in schema.rules for ref in rule.refs if ref.column in staged.hidden]:
+        raise InputError(f"Table {staged.name!r}: column {named[0]!r} is in a rule, so it cannot be excluded.")
     unused = set(staged.hidden) - {*schema.person, *schema.key}
     kept = tuple(column for column in schema.columns if column.name not in unused)
     if learnt := [column.name for column in kept if column.name in staged.hidden and column.kind.is_learnt]:

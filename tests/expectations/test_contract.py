@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -42,6 +43,6 @@ def test_the_source(today, breaches):
 
 
 def test_the_output():
-    assert output_breaches(*table(30), CONTRACT, 30) == []
-    breaches = output_breaches(*table(30, extra=range(30)), CONTRACT, 31)
-    assert breaches == ["it does not have 31 rows", "its columns are not the source's"]
+    assert output_breaches(*table(30), CONTRACT, 30, {}) == []
+    breaches = output_breaches(*table(30, extra=range(30)), CONTRACT, 31, {"a < b": np.arange(30) == 7})
+    assert breaches == ["it does not have 31 rows", "its columns are not the source's", "it breaks the rule 'a < b'"]

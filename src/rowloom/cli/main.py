@@ -69,6 +69,18 @@ def run(arguments: list[str], /, source: str, accept_changes: bool, **flags: Any
 @rowloom.command()
 @click.argument("source")
 @_destination
+@_choice
+@click.option("--exclude", multiple=True, metavar="TABLE[.COLUMN]", help="Leave this out.")
+def init(source: str, **flags: Any) -> None:
+    """Write a rowloom.yaml with the kinds, keys, people and rules that are found in SOURCE."""
+    from rowloom.cli import pipeline
+
+    pipeline.init(source, flags)
+
+
+@rowloom.command()
+@click.argument("source")
+@_destination
 @click.option("--table", required=True, help="The table that was refused.")
 @_name
 def clear(source: str, table: str, **flags: Any) -> None:

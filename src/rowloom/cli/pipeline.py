@@ -46,6 +46,27 @@ def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str], *, acce
     click.echo(summary.text)
 
 
+def init(source: str, flags: Mapping[str, Any]) -> None:
+    path = Path("rowloom.yaml")
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and is never overwritten. Move it away, or work in another folder.")
+    if source.lower().endswith((".yaml", ".yml")):
+        raise InputError("init takes a file of data, a folder of such files or a URL, not a configuration.")
+    # Snapshots may not lie inside their source.
+    is_inside = Path.cwd().is_relative_to(origin := locate(source, Path.cwd()))
+    usual = os.path.relpath(f"{origin}-snapshots") if is_inside else "snapshots"
+    settings, folder = _configure(source, {**flags, "destination": flags["destination"] or usual})
+    from rowloom.tasks.drafting import draft
+    from rowloom.tasks.step import without_cells
+
+    with without_cells("Inspecting the source"):
+        text, undecided = draft(settings, folder)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    todo = f"Settle the lines marked DECIDE, for {', '.join(map(repr, undecided))}" if undecided else "Check it"
+    click.echo(_offer(f"Wrote {path}. {todo}, then run", "run", str(path)))
+
+
 def clear(source: str, flags: Mapping[str, Any], table: str) -> None:
     settings, folder = _configure(source, flags)
     from rowloom.tasks import refusals

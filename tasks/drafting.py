@@ -1,0 +1,97 @@
+"""A first configuration for a source: all that is inferred, as commented YAML. It holds names, and never a cell."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import yaml
+
+from rowloom.config import Config
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.inference import infer_schema
+from rowloom.tables.people import person_ids
+from rowloom.tables.schema import Kind, Name, TableSchema
+from rowloom.tasks import decisions, intake, sources
+from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, without_secrets
+
+_LEARNT, _MADE = (", ".join(kind for kind in Kind if kind.is_learnt == is_learnt) for is_learnt in (True, False))
+_OPENING = f"""\
+# What rowloom found in the source. Check it, above all each table's person and kinds, then: rowloom run rowloom.yaml
+#
+# Kinds that are learnt: {_LEARNT}.
+# Kinds that are made anew, and never copied: {_MADE}.
+# A column may also take `sensitive: true`, `exclude: true` or a `format`.
+"""
+
+
+def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
+    """The file's text, and the tables that wait for a decision in it. Relative paths start at `folder`."""
+    source = sources.read(
+        sources.locate(config.source, folder), choice=sources.Choice.of(config), exclude=config.exclusions
+    )
+    lines = [
+        _OPENING,
+        _location("source", config.source, SOURCE_PASSWORD),
+        _location("destination", config.destination, DESTINATION_PASSWORD),
+        *(f"{key}: {_list(names)}" for key in ("schemas", "include", "exclude") if (names := getattr(config, key))),
+        *["queries:"] * bool(config.queries),
+        *(f"  {_scalar(name)}: {_scalar(query)}" for name, query in config.queries.items()),
+        "# effort: normal  # quick, normal or best",
+        "# scale: 1  # synthetic rows for each real one",
+        "\ntables:",
+    ]
+    undecided = []
+    for name, table in source.tables.items():
+        frame, limits = sources.to_frame(table.rows), intake.limits(table.rows.schema, table.definition)
+        schema = infer_schema(frame, name, key=table.key or None, limits=limits, read_text=False)
+        settings = [*_keys(schema), *_columns(schema)]
+        if question := decisions.question(frame, schema, b"", accepted=False):
+            settings[:0] = [f"# DECIDE: this table {question.reason}", f"# {question.setting}: true"]
+            undecided.append(name)
+        if not question or question.setting != "exclude":
+            settings += _rules(TableCodec.fit(frame, schema, person_ids(frame, schema)))
+        lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in settings), ""]
+    return "\n".join(lines), undecided
+
+
+def _location(key: str, text: str, password_variable: str) -> str:
+    if (safe := without_secrets(text)) == text:
+        return f"{key}: {_scalar(text)}"
+    if variables := [name for name, value in os.environ.items() if value == text and name.isidentifier()]:
+        return f"{key}: ${{{min(variables)}}}"
+    return f"{key}: {_scalar(safe)}  # put the password in the environment variable {password_variable}"
+
+
+def _keys(schema: TableSchema) -> Iterator[str]:
+    yield f"key: {_list(schema.key)}  # unique in each row" if schema.key else "# key: []  # none was found"
+    if schema.person:
+        yield f"person: {_list(schema.person)}  # whom to protect; one person may have many rows"
+    else:
+        yield "# person: []  # none was found, so each row counts as a person"
+
+
+def _columns(schema: TableSchema) -> Iterator[str]:
+    yield "columns:"
+    for column in schema.columns:
+        yield f"  {_scalar(column.name)}: {{kind: {column.kind}}}" + "  # made anew" * (not column.kind.is_learnt)
+
+
+def _rules(codec: TableCodec) -> Iterator[str]:
+    if not codec.rules.found:
+        yield "# rules: []  # none was found"
+        return
+    yield "rules:  # the source obeys these today, and every synthetic row will"
+    yield from (f"  - {_scalar(str(rule))}" for rule in codec.rules.found)
+    yield "# find_rules: false  # keep only the rules above; otherwise one that is deleted is found again"
+
+
+def _list(names: Iterable[Name]) -> str:
+    return f"[{', '.join(map(_scalar, names))}]"
+
+
+def _scalar(name: Name) -> str:
+    """`name` on one line, in quotes if YAML would read anything else into it."""
+    style = None if str(name).isprintable() else '"'
+    options = {"default_style": style, "default_flow_style": True, "allow_unicode": True, "width": math.inf}
+    return yaml.safe_dump([str(name)], **options).strip()[1:-1]
