@@ -12,7 +12,7 @@ from rowloom.generators.cascade.ladder import Ladder, balanced
 from rowloom.generators.cascade.learning import Work, learn
 from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.cascade.plan import Place, blur, plan
-from rowloom.generators.cascade.step import Sheet, Step
+from rowloom.generators.cascade.step import FEW_LABELS, Sheet, Step
 from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
@@ -22,6 +22,7 @@ from rowloom.tables.crowds import Floats, Ints
 HELD_OUT = 0.1
 LIKENESS_COLUMNS = 12
 WIDE_GAP = 0.6
+FULL_PACE_ROWS = 12_000
 WORK = {
     "quick": Work(Descent(32, checks=6, patience=1, tolerance=3e-3, rate=0.02), Boosting(20, 0.4, 4, 2, 1e-3)),
     "normal": Work(Descent(64, checks=26, patience=3, tolerance=3e-4), Boosting(150, 0.25, 6, 3, 1e-4, min_gain=1)),
@@ -59,8 +60,13 @@ def fit_column(task: Task, column: int) -> Step:
     sheet = _sheet(task.rows, task.views).take(order)
     place = task.places[column]
     outline = Step(column, *place, _ladder(sheet, column, place, n_train))
-    step, _ = learn(outline, sheet, task.rows.people[order], n_train, task.work, rng)
-    return step
+    work = task.work
+    if work.descent and len(outline.ladder.states) <= FEW_LABELS:
+        # A row makes only a decision or two here, so slopes are noisy, and a long table has steps to spare.
+        pace = float(np.clip(np.sqrt(FULL_PACE_ROWS / max(n_train, 1)), 0.4, 1))
+        descent = replace(work.descent, rate=work.descent.rate * pace, tolerance=work.descent.tolerance * pace)
+        work = replace(work, descent=descent)
+    return learn(outline, sheet, task.rows.people[order], n_train, work, rng)[0]
 
 
 def _sheet(rows: Rows, views: tuple[View, ...]) -> Sheet:

@@ -40,7 +40,11 @@ TUNED = {
     "normal": Work(14, 30, 120_000, 160, 0.1, Boosting(56, 0.28, 7, patience=5, tolerance=3e-5, shrinkage=50)),
     "best": Work(20, 100, 400_000, 224, 0.1, Boosting(150, 0.2, 7, patience=8, shrinkage=50)),
 }
-PAPER = Work(50, 100, 2**31, 256, 0, Boosting(rounds=100, rate=0.3, depth=7, min_weight=1, shrinkage=0))
+PAPER = {
+    "quick": Work(20, 10, 2**31, 64, 0, Boosting(rounds=20, rate=0.5, depth=7, min_weight=1, shrinkage=0)),
+    "normal": Work(50, 100, 2**31, 64, 0, Boosting(rounds=25, rate=0.4, depth=7, min_weight=1, shrinkage=0)),
+    "best": Work(50, 100, 2**31, 256, 0, Boosting(rounds=100, rate=0.3, depth=7, min_weight=1, shrinkage=0)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,7 @@ class Task:
 
 @dataclass(frozen=True)
 class ForestGenerator:
-    """`form="paper"` has the authors' settings, whatever the effort, and diffuses one-hot labels too."""
+    """`form="paper"` diffuses one-hot labels too, and has the authors' settings at `best` effort."""
 
     path: Literal["flow", "vp"]
     form: Literal["tuned", "paper"] = "tuned"
@@ -64,7 +68,7 @@ class ForestGenerator:
 
     def fit(self, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Forest:
         is_tuned, cells = self.form == "tuned", rows.cells
-        work = TUNED[effort] if is_tuned else PAPER
+        work = (TUNED if is_tuned else PAPER)[effort]
         axes = tuple(Axis.of(marginal, tuned=is_tuned) for marginal in rows.marginals)
         state_rows = Rows(
             states_of(axes, cells).T.astype(np.float64),
