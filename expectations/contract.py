@@ -55,7 +55,7 @@ def source_breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract) 
 def output_breaches(
     frame: pd.DataFrame, schema: pa.Schema, contract: Contract, n_rows: int, broken: Mapping[Rule, Mask]
 ) -> list[str]:
-    """How an output that should have `n_rows` falls short of its contract. `broken` has the rows that break each rule."""
+    """How an output that should have `n_rows` falls short. `broken` has the rows that break each rule."""
     import great_expectations.expectations as gxe
 
     promises = {

@@ -2,15 +2,18 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import yaml
 
 from rowloom.config import Config
 from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import headcount
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
+from rowloom.tables.rules.finding import EVIDENCE
+from rowloom.tables.rules.language import Rule
 from rowloom.tables.schema import Kind, Name, TableSchema
 from rowloom.tasks import decisions, intake, sources
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, without_secrets
@@ -49,8 +52,8 @@ def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
         if question := decisions.question(frame, schema, b"", accepted=False):
             settings[:0] = [f"# DECIDE: this table {question.reason}", f"# {question.setting}: true"]
             undecided.append(name)
-        if not question or question.setting != "exclude":
-            settings += _rules(TableCodec.fit(frame, schema, person_ids(frame, schema)))
+        people = person_ids(frame, schema)
+        settings += _rules(TableCodec.fit(frame, schema, people).rules.found if headcount(people) >= EVIDENCE else ())
         lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in settings), ""]
     return "\n".join(lines), undecided
 
@@ -77,12 +80,12 @@ def _columns(schema: TableSchema) -> Iterator[str]:
         yield f"  {_scalar(column.name)}: {{kind: {column.kind}}}" + "  # made anew" * (not column.kind.is_learnt)
 
 
-def _rules(codec: TableCodec) -> Iterator[str]:
-    if not codec.rules.found:
+def _rules(found: Sequence[Rule]) -> Iterator[str]:
+    if not found:
         yield "# rules: []  # none was found"
         return
     yield "rules:  # the source obeys these today, and every synthetic row will"
-    yield from (f"  - {_scalar(str(rule))}" for rule in codec.rules.found)
+    yield from (f"  - {_scalar(str(rule))}" for rule in found)
     yield "# find_rules: false  # keep only the rules above; otherwise one that is deleted is found again"
 
 

@@ -12,6 +12,7 @@ from rowloom.errors import InputError
 from rowloom.tables import storage
 from rowloom.tables.labels import OTHER, LabelCodec
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.schema import Limits
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -98,6 +99,70 @@ def test_bounds_lie_inside_the_tenth_person_and_survive_decoding(seed, n, decima
         assert (series >= codec.high).sum() >= 10
     if decimals is None:
         assert not series.isin(bounds).any()
+
+
+def on_grid(low, high, convert, kind):
+    return st.lists(st.none() | st.integers(low, high).map(convert), min_size=1).map(lambda cells: arrow(cells, kind))
+
+
+YEARS_1700_TO_2200 = -8_520_336_000, 7_258_118_400
+ANY_NUMBERS = st.one_of(
+    *(on_grid(np.iinfo(t).min, np.iinfo(t).max, int, pa.from_numpy_dtype(t)) for t in ("int8", "uint16", "int32")),
+    on_grid(2**62, 2**62 + 2**50, int, pa.int64()),
+    on_grid(2**64 - 2**50, 2**64 - 1, int, pa.uint64()),
+    *(on_grid(1 - 10**15, 10**15 - 1, lambda n, s=s: Decimal(n).scaleb(-s), pa.decimal128(15, s)) for s in (0, 2, 9)),
+    on_grid(1, dt.date.max.toordinal(), dt.date.fromordinal, pa.date32()),
+    on_grid(0, 86_400 * 10**6 - 1, int, pa.int64()).map(
+        lambda s: arrow(pa.array(s).view(pa.time64("us")), pa.time64("us"))
+    ),
+    on_grid(-(10**15), 10**15, lambda n: dt.timedelta(microseconds=n), pa.duration("us")),
+    on_grid(*YEARS_1700_TO_2200, lambda n: dt.datetime.fromtimestamp(n, dt.UTC), pa.timestamp("ms", "Europe/Lisbon")),
+    on_grid(0, 2 * 10**15, lambda n: pd.Timestamp(n, unit="us"), pa.timestamp("us")),
+    *(st.lists(st.floats(width=w), min_size=1).map(lambda x, w=w: pd.Series(x, dtype=f"float{w}")) for w in (32, 64)),
+).filter(lambda series: series.notna().any())
+ANY_LABELS = st.one_of(
+    st.builds(
+        pd.Series, st.lists(st.none() | st.text(), min_size=1), dtype=st.sampled_from(["str", "string", "category"])
+    ),
+    st.builds(pd.Series, st.lists(st.none() | st.booleans(), min_size=1), dtype=st.just("boolean")),
+    st.builds(
+        pd.Series, st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1), dtype=st.sampled_from(["int64", "category"])
+    ),
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(ANY_NUMBERS)
+def test_any_numbers_round_trip_exactly(series):
+    codec = NumberCodec.fit("x", series, np.arange(len(series)), crowd=1)
+    pd.testing.assert_series_equal(codec.decode(codec.encode(series)), series, check_exact=True)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(ANY_LABELS)
+def test_any_labels_round_trip_exactly(series):
+    codec = LabelCodec.fit("x", series, np.arange(len(series)), crowd=1)
+    pd.testing.assert_series_equal(codec.decode(codec.encode(series)), series)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "limits", "stand_in"),
+    [
+        ("x", "str", Limits(width=7), [OTHER]),
+        ("x", "str", Limits(width=3), ["null"]),
+        ("x", "str", Limits(closed=True), ["null"]),
+        ("x", "str", Limits(required=True, width=3), ["-"]),
+        ("x", "str", Limits(required=True, closed=True), []),
+        ("x", "Int64", Limits(required=True), []),
+        ("postcode", "int64", Limits(), ["0"]),
+    ],
+)
+def test_what_stands_for_rare_labels_suits_the_columns_definition(name, dtype, limits, stand_in):
+    series = pd.Series(np.r_[np.full(300, 999), 1:301]).astype(dtype)
+    codec = LabelCodec.fit(name, series, ROWS, crowd=10, limits=limits)
+    made = codec.decode(codec.protect(codec.encode(series), RNG))
+    assert made.dtype == series.dtype
+    assert made.astype("string").fillna("null").unique().tolist() == ["999", *stand_in]
 
 
 def test_one_person_with_many_rows_is_no_crowd():

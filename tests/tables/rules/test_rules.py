@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowloom
+from rowloom.expectations.privacy.gate import gate
 from rowloom.generators.registry import GENERATORS
 
 N = 2000
@@ -157,6 +158,18 @@ def test_rules_hold_in_imputed_rows_and_known_cells_stay(draws):
         assert_obeys(rows)
         assert rows.notna().all().all()
         assert ((rows == gappy) | hidden).all().all()
+
+
+def test_the_gate_passes_derived_values_beyond_the_bounds_but_no_other():
+    training, control = parcels()[:1600], parcels()[1600:]
+    model = rowloom.fit(training, effort="quick", rules=RULES)
+    made = model.sample(N, seed=1)
+    assert made["gross"].max() > training["gross"].nlargest(10).min()
+    assert gate(model.codec, training, control, made, secret=b"").passed
+    for extreme in training.nlargest(1, "gross")[["gross"]], training.nlargest(1, "unit"):
+        planted = made.copy()
+        planted.loc[0, list(extreme)] = extreme.iloc[0]
+        assert "beyond the bounds" in gate(model.codec, training, control, planted, secret=b"").message
 
 
 def test_a_combination_of_under_ten_people_is_never_published(tmp_path):

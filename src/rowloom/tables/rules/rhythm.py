@@ -58,12 +58,14 @@ class Week:
 class Rhythm:
     """Column `helper` holds the time of day of column `place`, in steps of its grid, if that has a `clock`.
 
-    `spikes`, such as the end of time, stay as they are, and no row moves from or to the `busy` days.
+    `spikes`, such as the end of time, stay as they are, and other values keep within `bounds` of their own.
+    No row moves from or to the `busy` days.
     """
 
     place: int
     codec: NumberCodec
     spikes: Floats
+    bounds: tuple[float, float]
     busy: Ints
     week: Week | None
     helper: int
@@ -83,9 +85,13 @@ class Rhythm:
         is_busy = points(holders(codes, people, len(distinct)))
         quiet = np.setdiff1d(distinct[:, None] + Week.SHIFTS, distinct[is_busy])
         week = Week.fit(days[~is_busy[codes]], people[~is_busy[codes]], quiet, all_move=True)
-        rhythm = cls(place, codec, standing, distinct[is_busy & bool(week)], week, helper, None)
+        bounds = codec.low, codec.high
+        if has_far_end := np.isin(bounds, standing).any():
+            inner = source.helper("", np.where(usual, x / codec.scale.spacing, np.nan).round())
+            bounds = tuple(codec.scale.snap(np.array([inner.low, inner.high]) * codec.scale.spacing).tolist())
+        rhythm = cls(place, codec, standing, bounds, distinct[is_busy & bool(week)], week, helper, None)
         if codec.scale.spacing == DAY:
-            return rhythm if week else None
+            return rhythm if week or has_far_end else None
         return replace(rhythm, clock=source.helper(f"time of day of {codec.name}", rhythm.measure(source.columns)))
 
     def measure(self, columns: Floats) -> Floats:
@@ -117,7 +123,7 @@ class Rhythm:
             clock = draft.columns[self.helper, usual] * codec.scale.spacing + self._phase
             x[usual] = self._moments((days + shifts) * DAY + clock)
         else:
-            x[usual] = np.clip(x[usual] + shifts * DAY, codec.low, codec.high)
+            x[usual] = np.clip(x[usual] + shifts * DAY, *self.bounds)
 
     @property
     def _phase(self) -> float:
@@ -128,7 +134,7 @@ class Rhythm:
 
     def _moments(self, local: Floats) -> Floats:
         moments = local - _offsets(self.codec, local - _offsets(self.codec, local))
-        return np.clip(self.codec.scale.snap(moments), self.codec.low, self.codec.high)
+        return np.clip(self.codec.scale.snap(moments), *self.bounds)
 
 
 def local_days(codec: NumberCodec, moments: Floats) -> Ints:
