@@ -77,7 +77,9 @@ def _train(run: Run, table: Table) -> None:
     """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
     entrants, has_gpu = modelling.entrants(run, table), run.result(start_services).has_gpu
     networks = [partial(modelling.train_neural, run, table, name) for name in entrants if is_neural(name)]
-    trees = [partial(modelling.train, run, table, name) for name in entrants if not is_neural(name)]
     with neural.beside(run, networks if has_gpu else []):
-        for fit in trees if has_gpu else [*trees, *networks]:
-            fit()
+        for name in entrants:
+            if not is_neural(name):
+                modelling.train(run, table, name)
+    for fit in [] if has_gpu else networks:
+        fit()
