@@ -18,7 +18,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xgboost as xgb
 from scipy.sparse import csr_matrix
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
@@ -86,6 +85,8 @@ def trend(real: pd.DataFrame, fake: pd.DataFrame) -> float:
 
 def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict[str, float]:
     """Learn on training rows, judge on unseen rows, so that copying cannot push the AUC under 0.5."""
+    import xgboost as xgb  # here, so that Shape and Trend work on a GPU image that lacks it
+
     fake = fake.sample(frac=1, random_state=0)
     cut = min(len(train), len(fake) * 4 // 5)
     learn, judge = pd.concat([train.sample(cut, random_state=0), fake[:cut]]), pd.concat([test, fake[cut:]])
@@ -100,6 +101,8 @@ def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict[
 
 
 def c2st(train: pd.DataFrame, fake: pd.DataFrame) -> float:
+    import xgboost as xgb
+
     both = pd.concat([train, fake])
     # One-hot columns as a sparse matrix, which XGBoost splits as it would the dense one, many times faster.
     starts = np.cumsum([0] + [len(both[c].cat.categories) if is_category(both[c]) else 1 for c in both])
@@ -113,6 +116,8 @@ def c2st(train: pd.DataFrame, fake: pd.DataFrame) -> float:
 
 
 def utility(fake: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
+    import xgboost as xgb
+
     fake, test = fake.dropna(subset=target), test.dropna(subset=target)
     x, x_test = fake.drop(columns=target), test.drop(columns=target)
     trees = TREES | {"max_depth": 4}

@@ -67,7 +67,9 @@ def train(
     curve: list[Point] = []
     while True:
         leg = runner.on_gpu(run_leg, (job, runner.threads), checkpoint)
-        if file and not leg.is_done:
+        if file and leg.is_done:
+            file.unlink(missing_ok=True)
+        elif file:
             _save(leg.weights, file)
         for step, training, held_out in leg.curve[len(curve) :]:
             curve.append(Point(name, int(step), plan.steps, training, held_out, leg.device))
@@ -76,8 +78,6 @@ def train(
         if leg.is_done:
             break
         checkpoint = leg.weights
-    if file:
-        file.unlink(missing_ok=True)
     if not any(math.isfinite(point.validation) for point in curve):
         raise RowloomError("Training diverged before its first check. Try another seed or generator.")
     return Trained(leg.weights, tuple(curve))

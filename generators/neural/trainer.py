@@ -72,8 +72,8 @@ class Trainer:
         self.rows, self.held = ({k: x.to(device) for k, x in side.items()} for side in (job.rows, job.held))
         self.network = job.network().to(device).train()
         self.average, self.best = copy.deepcopy(self.network).eval(), copy.deepcopy(self.network)
-        self.parameters = [p for p in self.network.parameters() if p.requires_grad]
-        self.averaged = [p for p in self.average.parameters() if p.requires_grad]
+        self.parameters: list[Tensor] = [p for p in self.network.parameters() if p.requires_grad]
+        self.averaged: list[Tensor] = [p for p in self.average.parameters() if p.requires_grad]
         self.moments = [[torch.zeros_like(p) for p in self.parameters] for _ in range(2)]
         self.curve: list[list[float]] = []
         if checkpoint:
