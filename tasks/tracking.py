@@ -23,6 +23,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from rowloom.errors import RowloomError
+from rowloom.generators.model import load
+from rowloom.generators.registry import is_neural
 from rowloom.generators.runner import Point
 from rowloom.tasks import files
 from rowloom.tasks.home import Pipeline
@@ -89,12 +91,13 @@ class Tracker:
     def register(self, table: str, run_id: str, model: Path) -> int:
         """Add the model saved in the folder `model` as the table's next version."""
         package, name = model.with_name("pyfunc"), self.model_name(table)
+        extra = "[neural]" if is_neural(load(model).generator) else ""
         mlflow.pyfunc.save_model(
             str(package),
             python_model=str(Path(__file__).with_name("served_model.py")),
             artifacts={"model": str(model)},
             signature=_REQUEST,
-            pip_requirements=[f"rowloom>={version('rowloom')}"],
+            pip_requirements=[f"rowloom{extra}>={version('rowloom')}"],
         )
         self.client.log_artifacts(run_id, str(package), "model")
         try:
