@@ -11,6 +11,11 @@ def words(name: Name) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.replace("#", " no").lower()))
 
 
+def singular(name: str) -> str:
+    """`words` of a table's name, as it would name one row."""
+    return re.sub(r"(?<!s)s$", "", re.sub("(?<=ss|ch|sh|us)es$", "", re.sub("ies$", "y", words(name))))
+
+
 def _ending(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(^|_)({pattern})(_\d+)?$")
 
