@@ -43,7 +43,7 @@ def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -
         )
     if len(head) > top + 1 and _holds_units(head[top + 1][1], [row for _, row in head[top + 2 :]]):
         raise InputError(f"{place}: row {head[top + 1][0]} holds units or more column names, not data. Remove it.")
-    names = [_composed(name) or f"column_{position}" for position, name in enumerate(header, 1)]
+    names = [composed(name) or f"column_{position}" for position, name in enumerate(header, 1)]
     check_names(place, names)
     body = _even(place, _without_footer(chain(head[top:], numbered)), header)
     next(body)
@@ -172,12 +172,12 @@ def _even(place: object, rows: Iterable[tuple[int, Row]], header: Row) -> Iterat
 def _cleaned(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
     accented = pc.invert(pc.string_is_ascii(cells))
-    composed = [_composed(cell) for cell in cells.filter(accented).to_pylist()]
-    cells = pc.replace_with_mask(cells, accented, pa.array(composed, pa.large_string()))
+    tidied = [composed(cell) for cell in cells.filter(accented).to_pylist()]
+    cells = pc.replace_with_mask(cells, accented, pa.array(tidied, pa.large_string()))
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _composed(text: str) -> str:
+def composed(text: str) -> str:
     """The separate accents that macOS writes, or a pasted no-break space, would split one label in two."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 

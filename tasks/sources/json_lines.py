@@ -1,7 +1,6 @@
 """JSON Lines: an object on each line. Nested values become JSON text, since their keys may be data."""
 
 import json
-import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from rowloom.errors import InputError
 from rowloom.tasks.sources.delimited import open_text
+from rowloom.tasks.sources.grid import composed
 from rowloom.tasks.sources.loose import column_of, table_of
 from rowloom.tasks.sources.tables import Entry, RawTable, check_width
 
@@ -36,7 +36,7 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(file, 1):
             if line.strip():
                 try:
-                    record = json.loads(line, object_pairs_hook=_composed)
+                    record = json.loads(line, object_pairs_hook=_tidied)
                 except (ValueError, RecursionError):
                     record = None
                 if not isinstance(record, dict):
@@ -44,5 +44,5 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
                 yield record
 
 
-def _composed(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: unicodedata.normalize("NFC", cell) if type(cell) is str else cell for name, cell in pairs}
+def _tidied(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: composed(cell).strip() if type(cell) is str else cell for name, cell in pairs}

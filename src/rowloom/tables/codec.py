@@ -64,7 +64,7 @@ class TableCodec:
                 )
             else:
                 learnt.append(NumberCodec.fit(column.name, series, people, crowd=crowd))
-        source = Encoded((*learnt, *gaps), len(learnt), _encode(frame, learnt, gaps).T, people, crowd, secret)
+        source = Encoded((*learnt, *gaps), len(learnt), _encode(frame, learnt, gaps).T, people, crowd)
         rules = Rulebook.fit(schema, find(frame, source, schema.rules) if schema.finds_rules else (), source)
         return cls(schema, tuple(learnt), tuple(gaps), tuple(replacements), crowd, rules)
 

@@ -1,7 +1,6 @@
 """The codec of a categorical column. Null is one more label, and rare labels are never kept."""
 
 import hmac
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -49,7 +48,7 @@ class LabelCodec:
         codes, _ = pd.factorize(series, use_na_sentinel=False)
         rows = np.bincount(codes)
         distinct = series.iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)
-        common = is_common(holders(codes, people, len(rows)), crowd, secret, lambda i: f"{name}\0{distinct[i]}")
+        common = _is_common(name, distinct, holders(codes, people, len(rows)), crowd, secret)
         # Sorted by text, so that the codes say nothing of the order of the rows.
         kept = distinct[common].astype(str).sort_values(kind="stable").index
         labels, counts = distinct[kept].reset_index(drop=True), rows[kept].astype(float)
@@ -93,12 +92,12 @@ class LabelCodec:
         return pd.Series(self.labels.array.take(values.astype(np.intp)), dtype=self.labels.dtype)
 
 
-def is_common(held: Ints, crowd: int, secret: bytes, text: Callable[[int], str]) -> np.ndarray:
+def _is_common(name: Name, labels: pd.Series, held: Ints, crowd: int, secret: bytes) -> np.ndarray:
     """With a secret, each label needs 0 to 4 holders more, so its first appearance does not date its tenth holder."""
     needed = np.full(len(held), crowd)
     if secret:
         for i in np.flatnonzero((held >= crowd) & (held < crowd + THRESHOLD_SPREAD)):
-            needed[i] += hmac.digest(secret, text(int(i)).encode(), "sha256")[0] % THRESHOLD_SPREAD
+            needed[i] += hmac.digest(secret, f"{name}\0{labels[i]}".encode(), "sha256")[0] % THRESHOLD_SPREAD
     return held >= needed
 
 

@@ -71,10 +71,15 @@ class NumberCodec:
         return 0
 
     @property
-    def reach(self) -> tuple[float, float]:
-        """Where a value that a rule derives may lie: beyond the bounds, but within the type and of the usual sign."""
+    def room(self) -> tuple[float, float]:
+        """The least and the greatest value that can be decoded."""
         least, most = self.scale.room
-        return least if self.low < 0 or self.scale.is_moment else 0, most
+        return min(least, self.low), max(most, self.high)
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """Where a value that a rule derives may lie: beyond the bounds, but of the usual sign."""
+        return self.room[0] if self.low < 0 or self.scale.is_moment else 0, self.room[1]
 
     def settle(self, values: Floats) -> Floats:
         """The values that decoding gives for these."""

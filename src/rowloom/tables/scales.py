@@ -112,7 +112,9 @@ class Scale:
             return -most, most
         if pa.types.is_time(self.type):
             return 0, DAY - 1 / self.per_unit
-        return (-62_135_596_800, 253_402_300_799) if self.is_moment else (-np.inf, np.inf)  # the years 1 to 9999
+        if self.is_moment:  # the years 1 to 9999, or 1678 to 2261 in nanoseconds
+            return (-62_135_596_800, 253_402_214_400) if self.per_unit < 10**9 else (-9_214_560_000, 9_214_560_000)
+        return -np.inf, np.inf
 
     def snap(self, values: Floats) -> Floats:
         """The nearest grid points."""

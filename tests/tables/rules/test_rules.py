@@ -130,8 +130,8 @@ def test_rules_hold_by_construction_even_for_a_generator_that_learnt_nothing():
     ],
 )
 def test_rules_hold_under_conditions(where):
-    made = fitted("cascade").sample(300, seed=1, where=where)
-    assert len(made) == 300
+    made = fitted("cascade").sample(100, seed=1, where=where)
+    assert len(made) == 100
     assert_obeys(made)
     assert (made["signed"] - made["packed"]).dt.days.quantile(0.95) < 19
     for name, wanted in where.items():

@@ -281,7 +281,9 @@ def test_a_workbook_is_its_data_sheet(tmp_path):
 
 
 def test_json_lines_keep_their_types_and_hide_nested_keys(load):
-    rows = load('{"n": 1, "code": "007", "doc": {"k": 1}}\n\n{"x": 1.5, "n": null, "code": "Ko\u0308ln"}\n', ".jsonl")
+    rows = load(
+        '{"n": 1, "code": "007", "doc": {"k": 1}}\n\n{"x": 1.5, "n": null, "code": " Ko\u0308ln\xa0"}\n', ".jsonl"
+    )
     assert rows.to_pydict() == {"n": [1, None], "code": ["007", "Köln"], "doc": ['{"k": 1}', None], "x": [None, 1.5]}
     assert rows.schema.field("n").type == pa.int64()
     with pytest.raises(InputError, match="line 2"):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from rowloom.tables.cells import Hashes, mix
 from rowloom.tables.crowds import Floats, Ints, holders
-from rowloom.tables.labels import LabelCodec, is_common
+from rowloom.tables.labels import LabelCodec
 from rowloom.tables.rules.encoded import Encoded, Mask
 from rowloom.tables.storage import stored
 
@@ -58,13 +58,7 @@ class Combination:
 
         def is_shared(values: Floats) -> Mask:
             codes, distinct = pd.factorize(_hashes(values))
-
-            def text(code: int) -> str:
-                cells = values[:, np.argmax(codes == code)]
-                cells = np.where(np.isinf(cells), np.nan, cells)
-                return str([source.codecs[p].decode(cells[i : i + 1]).tolist() for i, p in enumerate(places)])
-
-            return is_common(holders(codes, people, len(distinct)), source.crowd, source.secret, text)[codes]
+            return (holders(codes, people, len(distinct)) >= source.crowd)[codes]
 
         values = blank._blurred(values, is_shared)
         values = values[:, is_shared(values)]

@@ -32,7 +32,6 @@ class Encoded:
     columns: Floats
     people: Ints
     crowd: int
-    secret: bytes
 
     @cached_property
     def places(self) -> dict[Name, int]:

@@ -5,6 +5,7 @@ only if shuffling any one of its columns among the sampled people would break it
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice
 
@@ -55,7 +56,7 @@ def find(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule]) -> list
     checks += islice(_identities(source, sample, numbers, checks, settled), MAX_RULES)
     steps = schedule(checks, settled, source.numbers)
     free = sorted(set(range(source.n_learnt)) - {place for _, place in steps})
-    fixed = list(islice(_combinations(frame.iloc[rows], source, free, combined), MAX_RULES))
+    fixed = list(islice(_combinations(frame.iloc[rows], replace(source, crowd=CROWD), free, combined), MAX_RULES))
     tied = [*combined, *fixed]
     inputs: dict[int, set[int]] = {}
     for check, place in steps:

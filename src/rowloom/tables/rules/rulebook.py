@@ -152,13 +152,15 @@ class Rulebook:
             np.copyto(columns[place], solved, where=~np.isnan(solved + columns[place]))
             draft.settled.update(check.places)
         self.order.settle(self.order.places, draft, drawn)
-        limits = {p: c.reach if p in derived else (c.low, c.high) for p, c in self.numbers if p in free}
-        holds = self.breaks(columns.T) == 0
-        for place, (low, high) in limits.items():
-            holds &= ~((columns[place] < low) | (columns[place] > high))
+        holds = np.ones(columns.shape[1], bool)
+        for place in free:
+            x, codec = columns[place], self._numbers[place]
+            low, high = codec.reach if place in derived else (codec.low, codec.high)
+            holds &= ~((x < low) | (x > high))
+            x[:] = np.clip(x, *codec.room)
         for place, (low, high) in ranges.items():
             holds &= (columns[place] >= low) & (columns[place] <= high)
-        return holds
+        return holds & (self.breaks(columns.T) == 0)
 
 
 def bind(rules: Iterable[Rule], source: Encoded) -> list[Check]:
