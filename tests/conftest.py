@@ -79,7 +79,8 @@ s3_server = _server(servers.seaweedfs)
 @pytest.fixture
 def postgres(postgres_server):
     """An empty database: its `url`, and `run(sql, parameters)` for the rows of a statement."""
-    return postgres_server.another()
+    yield (database := postgres_server.another())
+    postgres_server.run(f"DROP DATABASE {database.name} WITH (FORCE)")
 
 
 @pytest.fixture
