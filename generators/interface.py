@@ -21,13 +21,15 @@ Regions = Mapping[int, Region]
 class Rows:
     """Protected training data: `values` is (n_rows, n_columns), with codes for labels and NaN for a null number.
 
-    No part of a model may rest on fewer than `crowd` people.
+    No part of a model may rest on fewer than `crowd` people. The columns `given` will be known at every draw, so a
+    generator need not learn them.
     """
 
     values: Floats
     people: Ints
     marginals: tuple[Marginal, ...]
     crowd: int = CROWD
+    given: tuple[int, ...] = ()
 
     @cached_property
     def cells(self) -> Ints:

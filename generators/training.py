@@ -88,9 +88,8 @@ def train(
     rng, people = np.random.default_rng(whole_number("seed", seed)), person_ids(frame, schema)
     codec = TableCodec.fit(frame, schema, people, protect=protect, secret=secret)
     values = codec.rules.taught(codec.protect(codec.encode_features(frame), rng), rng)
-    marginals = tuple(_marginal(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
-    chosen = _choose(marginals, values, MAX_ROWS[effort], rng)
-    rows = Rows(np.asfortranarray(values[chosen]), pd.factorize(people[chosen])[0], marginals, codec.crowd)
+    marginals = tuple(marginal_of(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
+    rows = lesson(Rows(values, people, marginals, codec.crowd), effort, rng)
     work: dict[str, Any] = {"effort": effort, "seed": int(rng.integers(2**63)), "runner": runner}
     with one_blas_thread():
         sampler = method.fit(rows, **work)
@@ -106,17 +105,20 @@ def _generator(name: str, settings: Mapping[str, Any]) -> Generator:
         raise InputError(f"Generator {name!r} does not take the settings {list(settings)}.") from None
 
 
-def _marginal(codec: ColumnCodec, values: Floats, people: Ints, crowd: int) -> Marginal:
+def marginal_of(codec: ColumnCodec, values: Floats, people: Ints, crowd: int) -> Marginal:
     if isinstance(codec, LabelCodec):
         return Marginal.of_labels(values, codec.labels.isna().to_numpy())
     scale = codec.scale
     return Marginal.of_numbers(values, people, spacing=scale.spacing, phase=scale.phase / scale.per_unit, crowd=crowd)
 
 
-def _choose(marginals: tuple[Marginal, ...], values: Floats, most: int, rng: np.random.Generator) -> Ints:
-    """Shuffled rows: a random `most`, and one more for each label that those miss, so that none is lost."""
-    order = rng.permutation(len(values))
-    if len(order) <= most:
-        return order
-    firsts = [np.unique(x[order], return_index=True)[1] for m, x in zip(marginals, values.T, strict=True) if m.is_label]
-    return order[np.unique(np.concatenate([np.arange(most), *firsts]))]
+def lesson(rows: Rows, effort: str, rng: np.random.Generator) -> Rows:
+    """Shuffled rows: as many as the effort allows, and one more for each label that those miss, so none is lost."""
+    order, most = rng.permutation(len(rows.values)), MAX_ROWS[effort]
+    if len(order) > most:
+        labels = (x for marginal, x in zip(rows.marginals, rows.values.T, strict=True) if marginal.is_label)
+        firsts = [np.unique(x[order], return_index=True)[1] for x in labels]
+        order = order[np.unique(np.concatenate([np.arange(most), *firsts]))]
+    return dataclasses.replace(
+        rows, values=np.asfortranarray(rows.values[order]), people=pd.factorize(rows.people[order])[0]
+    )

@@ -43,7 +43,7 @@ class Task:
 class CascadeGenerator:
     def fit(self, rows: Rows, *, effort: Effort, seed: int, runner: Runner) -> Cascade:
         views = tuple(View.of(marginal) for marginal in rows.marginals)
-        places = plan(_sheet(rows, views), rows.people)
+        places = plan(_sheet(rows, views), rows.people, rows.given)
         rows = replace(rows, values=blur(_sheet(rows, views), places, np.random.default_rng(seed)).values.T)
         longest_first = sorted(places, key=lambda c: -len(places[c].context) * np.log(len(rows.marginals[c])))
         steps = runner.map(

@@ -22,10 +22,11 @@ class Cascade:
     steps: tuple[Step, ...]
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        sheet = Sheet.blank(self.marginals, self.views, n_rows)
-        for step in self.steps:
-            Walk(step, sheet).finish(rng)
-        return sheet.values.T
+        return self._finish(Sheet.blank(self.marginals, self.views, n_rows), rng)
+
+    def follow(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """`values` with a draw in each column that was not given."""
+        return self._finish(Sheet.of(self.marginals, self.views, np.array(values, order="F")), rng)
 
     def steer(self, regions: Regions, rng: np.random.Generator) -> Proposal:
         return Steering(self.marginals, self.views, self.steps, regions, rng)
@@ -33,3 +34,8 @@ class Cascade:
     def complete(self, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
         known = Sheet.of(self.marginals, self.views, np.where(missing, 0, values))
         return complete(known, self.steps, missing, n_draws, rng)
+
+    def _finish(self, sheet: Sheet, rng: np.random.Generator) -> Floats:
+        for step in self.steps:
+            Walk(step, sheet).finish(rng)
+        return sheet.values.T

@@ -1,5 +1,7 @@
 """Chooses the order of the columns, which earlier ones each may look at, and which it copies."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,13 +27,13 @@ class Place(NamedTuple):
     guesses: Floats
 
 
-def plan(sheet: Sheet, people: Ints) -> dict[int, Place]:
+def plan(sheet: Sheet, people: Ints, given: Collection[int]) -> dict[int, Place]:
     """The columns in the order of drawing. A link is a pair of numbers that are often equal or usually close."""
-    order = sorted(range(len(sheet.marginals)), key=lambda column: _turn(sheet.marginals[column]))
+    order = sorted(range(len(sheet.marginals)), key=lambda c: (c not in given, _turn(sheet.marginals[c])))
     varied = {column for column in order if np.count_nonzero(sheet.marginals[column].counts) > 1}
     probe = sheet.take(np.arange(min(len(people), PROBE_ROWS)))
     association, places, links = _association(probe), {}, np.empty((0, 2), np.int64)
-    for turn, column in enumerate(order):
+    for turn, column in enumerate(order[len(given) :], len(given)):
         earlier = np.array([c for c in order[:turn] if c in varied and column in varied], np.int64)
         context = earlier[np.argsort(-association[column, earlier], kind="stable")[:MAX_CONTEXT]]
         numbers = context[[not (sheet.marginals[column].is_label or sheet.marginals[c].is_label) for c in context]]
@@ -47,7 +49,7 @@ def blur(sheet: Sheet, places: dict[int, Place], rng: np.random.Generator) -> Sh
 
     Drawn rows are only that fine. A model that learnt from the real detail would meet noise in its place.
     """
-    blurred = Sheet.blank(sheet.marginals, sheet.views, sheet.cells.shape[1])
+    blurred = replace(sheet, values=sheet.values.copy(), cells=sheet.cells.copy())
     for column, place in places.items():
         blurred.fill(column, place.copies, sheet.states(column, place.copies), rng)
     return blurred
