@@ -99,6 +99,17 @@ def test_zones_far_dates_times_and_intervals(rng):
     assert (made["wait"].dt.seconds % 60 == 0).all()
 
 
+@pytest.mark.parametrize("has_state", [False, True])
+def test_integer_postcodes_are_real_ones_that_contradict_no_other_place(rng, has_state):
+    place = np.where(rng.random(N) < 0.7, rng.integers(0, 40, N) * 20, rng.integers(0, 800, N))
+    real = pd.DataFrame({"zip": 10_000 + 97 * place, "state": [f"state {i // 90}" for i in place]})
+    made = sample_of(real := real[["zip", "state"][: 1 + has_state]])
+    assert (made["zip"] == 0).mean() == pytest.approx(0.3 * has_state, abs=0.04)
+    assert len(made.merge(real.drop_duplicates())) == (made["zip"] > 0).sum()
+    assert made["zip"][made["zip"] > 0].isin(real["zip"].value_counts().index[:40]).all()
+    assert_same_shares(*(rows["state"] if has_state else rows["zip"] // 30_000 for rows in (real, made)))
+
+
 def judged(real, **options):
     """A model of most rows, its sample, and the operator's report on that."""
     training, control = real[:1600], real[1600:]

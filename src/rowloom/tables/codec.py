@@ -9,7 +9,7 @@ import pandas as pd
 
 from rowloom.errors import InputError
 from rowloom.tables.crowds import Floats, Ints, headcount
-from rowloom.tables.identifiers import Replacement
+from rowloom.tables.identifiers import Replacement, headings
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.encoded import Encoded
@@ -49,6 +49,7 @@ class TableCodec:
             )
         learnt: list[ColumnCodec] = []
         gaps, replacements = [], []
+        n_places = sum(bool(headings.PLACE.search(headings.words(name))) for name in schema.names)
         for column in schema.columns:
             series = frame[column.name]
             null = series.isna()
@@ -60,7 +61,15 @@ class TableCodec:
                     )
             elif column.kind is Kind.LABEL or headcount(people[~null.to_numpy()]) < crowd:
                 learnt.append(
-                    LabelCodec.fit(column.name, series, people, crowd=crowd, secret=secret, limits=column.limits)
+                    LabelCodec.fit(
+                        column.name,
+                        series,
+                        people,
+                        crowd=crowd,
+                        secret=secret,
+                        limits=column.limits,
+                        is_only_place=n_places < 2,
+                    )
                 )
             else:
                 learnt.append(NumberCodec.fit(column.name, series, people, crowd=crowd))
@@ -83,8 +92,11 @@ class TableCodec:
         return _encode(frame, self.learnt, ())
 
     def encode_features(self, frame: pd.DataFrame) -> Floats:
-        """As `encode`, with the gaps and the rules' helpers after the learnt columns."""
+        """As `encode`, with rare postcodes borrowed, and the gaps and the rules' helpers after the learnt columns."""
         values = _encode(frame, self.learnt, self.gaps)
+        for place, codec in enumerate(self.learnt):
+            if isinstance(codec, LabelCodec) and codec.borrows:
+                values[:, place] = codec.borrowed(frame[codec.name])
         return _matrix([*values.T, *self.rules.measure(values)], len(frame))
 
     def protect(self, matrix: Floats, rng: np.random.Generator) -> Floats:

@@ -26,13 +26,17 @@ _NO_LIMITS = Limits()
 @stored("label-codec")
 @dataclass(frozen=True, eq=False)
 class LabelCodec:
-    """Code `i` stands for `labels[i]`. Rare labels become the code `other` or, where that is None, are redrawn."""
+    """Code `i` stands for `labels[i]`. Rare labels become the code `other` or, where that is None, are redrawn.
+
+    Where the column `borrows`, they are postcodes, and become the nearest common one.
+    """
 
     name: Name
     labels: pd.Series
     shares: Floats
     other: int | None
     treatment: str
+    borrows: bool
 
     @classmethod
     def fit(
@@ -44,7 +48,9 @@ class LabelCodec:
         crowd: int,
         secret: bytes = b"",
         limits: Limits = _NO_LIMITS,
+        is_only_place: bool = False,
     ) -> Self:
+        """`is_only_place` says that no other column names a place, which a borrowed postcode could contradict."""
         codes, _ = pd.factorize(series, use_na_sentinel=False)
         rows = np.bincount(codes)
         distinct = series.iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)
@@ -56,7 +62,10 @@ class LabelCodec:
             labels = labels.cat.remove_unused_categories()
         other, n_rare = None, len(series) - counts.sum()
         treatment = "Rare labels were redrawn from the common ones." if n_rare else ""
-        if n_rare >= REDRAWN_SHARE * len(series) and (stand_ins := _stand_ins(name, distinct, limits)):
+        stand_ins = _stand_ins(name, distinct, limits)
+        if borrows := bool(stand_ins == [0] and is_only_place and 0 < n_rare <= len(series) / 2):
+            treatment = "Rare postcodes became the nearest common one."
+        elif n_rare >= REDRAWN_SHARE * len(series) and stand_ins:
             labels, other = _with_other(labels, stand_ins[0])
             counts = np.pad(counts, (0, len(labels) - len(counts)))
             counts[other] += n_rare
@@ -67,7 +76,7 @@ class LabelCodec:
             dtypes.to_arrow(labels)
         except pa.ArrowException:
             raise InputError(f"Column {name!r} mixes types, such as text and numbers. Convert it to one.") from None
-        return cls(name, labels, counts / counts.sum(), other, treatment)
+        return cls(name, labels, counts / counts.sum(), other, treatment, borrows)
 
     @property
     def n_labels(self) -> int:
@@ -79,6 +88,13 @@ class LabelCodec:
         lookup = pd.Index(self.labels.astype(object), dtype=object).get_indexer(pd.Index(distinct, dtype=object))
         null = np.flatnonzero(self.labels.isna())
         return np.append(lookup, null[0] if len(null) else -1)[codes].astype(np.float64)
+
+    def borrowed(self, series: pd.Series) -> Floats:
+        """The code of the nearest label."""
+        numbers = self.labels.to_numpy(np.float64)
+        order, x = np.argsort(numbers), series.to_numpy(np.float64, na_value=np.nan)
+        borders = numbers[order[:-1]] / 2 + numbers[order[1:]] / 2
+        return np.where(np.isnan(x), -1.0, order[np.searchsorted(borders, x)])
 
     def is_null(self, values: Floats) -> np.ndarray:
         return np.isin(values, np.flatnonzero(self.labels.isna()))

@@ -87,8 +87,11 @@ class Profile:
     @property
     def has_common_labels(self) -> bool:
         """Whether a short list of values covers a fair part of the rows, however long the tail behind it."""
-        common = self.counts[self.counts >= CROWD]
-        return len(common) <= MANY and bool(common.sum() >= 0.2 * self.n_present)
+        return bool((self.counts >= CROWD).sum() <= MANY) and self.common_share >= 0.2
+
+    @property
+    def common_share(self) -> float:
+        return float(self.counts[self.counts >= CROWD].sum() / max(self.n_present, 1))
 
     @cached_property
     def integers(self) -> pa.Array | None:
@@ -200,7 +203,7 @@ def _by_id_heading(column: Profile) -> Kind | None:
     # A number between two codes is no code, or is another thing's.
     if not column.is_text and column.is_named(headings.POSTCODE) and not column.is_key:
         return Kind.LABEL
-    if not column.is_text and column.is_named(headings.CODE) and column.has_common_labels:
+    if not column.is_text and column.is_named(headings.CODE) and column.common_share >= 0.9:
         return Kind.LABEL
     if column.is_named(headings.ID):
         if column.is_named(headings.THING):

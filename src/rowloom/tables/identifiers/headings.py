@@ -52,7 +52,11 @@ SORT = _ending(
     r"pa[ií]s|cities|countries)s?(_?(name|title))?"
 )
 CODE = _ending("code")
-POSTCODE = _ending(r"zip(_?code)?|post(al)?_?code|postal|plz|postleitzahl|c[oó]d(e|igo)_postal|cep|pin_?code")
+_POSTCODE = "zip(_?code)?|post(al)?_?code|postal|plz|postleitzahl|c[oó]d(e|igo)_postal|cep|pin_?code"
+POSTCODE = _ending(_POSTCODE)
+PLACE = _ending(
+    rf"({_POSTCODE}|city|town|village|suburb|district|county|state|province|region|stadt|ort|ville|ciudad)(_?(name|code))?"
+)
 
 PERSON = _ending(rf"{_PEOPLE}|(created|updated|modified|approved|assigned|sold)_(by|to)")
 ONLY_PERSON = re.compile(rf"^({_PEOPLE}|[a-z]+ed_by)$")

@@ -14,7 +14,7 @@ import pandas as pd
 
 from rowloom.tables.cells import Hashes, mix
 from rowloom.tables.crowds import Floats, Ints, holders
-from rowloom.tables.labels import LabelCodec
+from rowloom.tables.labels import REDRAWN_SHARE, LabelCodec
 from rowloom.tables.rules.encoded import Encoded, Mask
 from rowloom.tables.storage import stored
 
@@ -63,7 +63,7 @@ class Combination:
         values = blank._blurred(values, is_shared)
         values = values[:, is_shared(values)]
         _, first, counts = np.unique(_hashes(values), return_index=True, return_counts=True)
-        share = 100 * len(values.T) // max(len(people), 1) / 100
+        share = 100 * len(values.T) // (len(people) if known.mean() > 1 - REDRAWN_SHARE else len(known)) / 100
         return replace(blank, allowed=values[:, first], counts=counts.astype(np.float64), share=share)
 
     def broken(self, columns: Floats) -> Mask:
