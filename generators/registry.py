@@ -27,6 +27,7 @@ GENERATORS: dict[str, Generator | Lazy] = {
     "forest": Lazy("forest.fitting", "ForestGenerator", ("flow",)),
     "forest-vp": Lazy("forest.fitting", "ForestGenerator", ("vp",)),
     "tabdiff": Lazy("neural.tabdiff.fitting", "TabDiffGenerator"),
+    "tabula": Lazy("neural.tabula.fitting", "TabulaGenerator"),
     "saint": Lazy("neural.saint.fitting", "SaintGenerator"),
 }
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
