@@ -17,7 +17,7 @@ _URL = re.compile(
 )
 _LOCAL = re.compile(r"(?si)(?:(?P<engine>sqlite|duckdb)(?:\+pysqlite)?:///|file://(?=/))(?P<path>[^?]+)(?:\?.*)?")
 _SECRET_OPTION = re.compile(r"(?i)(?<=[?&;])[^=&?;]*(pass|pwd|secret|token|key|credential|sig|connect=)[^&]*&?")
-_ADDRESS = re.compile(r"(?i)(password|pwd)\s*=|^[^/\\]+:[^/\\]*@|://")
+_ADDRESS = re.compile(r"(?i)(password|pwd)\s*=|[^/\\]:[^/\\]*@|://")
 _ALIASES = {"postgres": "postgresql", "s3a": "s3"}
 ENGINES = {".sqlite": "sqlite", ".sqlite3": "sqlite", ".db": "sqlite", ".duckdb": "duckdb", ".ddb": "duckdb"}
 

@@ -1,5 +1,6 @@
 """File systems that fsspec reaches, such as S3, and their errors in words that hold no secret."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -40,8 +41,13 @@ def opened(url: Url, failure: str) -> Iterator[tuple[fsspec.AbstractFileSystem, 
     except ImportError as error:
         raise InputError(f"{failure}: its driver is not installed. {error}") from None
     except Exception as error:  # noqa: BLE001 (each has its own errors, which name files after their partitions' cells)
-        name = type(error).__name__
-        cause = _CAUSES.get(name) or (
-            name + f" {getattr(error, 'status', None) or getattr(error, 'errno', None) or ''}"
-        )
-        raise InputError(f"{failure}: {cause.strip()}.") from None
+        raise InputError(f"{failure}: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    name = type(error).__name__
+    if name in _CAUSES:
+        return _CAUSES[name]
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    return f"{name} {getattr(error, 'status', '')}".strip()

@@ -135,6 +135,14 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
+@contextmanager
+def unanswered_port():
+    """A port of our own on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def _program(name, *folders):
     if found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)])):
         return Path(found)

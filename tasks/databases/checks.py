@@ -13,13 +13,12 @@ from rowloom.tasks.databases.definitions import Definition
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
 
 
-def in_sqlite(create_table: str) -> Iterator[str]:
-    """SQLite keeps a table's checks only in the statement that made it."""
-    tokens = sqlglot.tokenize(create_table, "sqlite")
+def declared_in(create_table: str, dialect: str) -> Iterator[str]:
+    tokens = sqlglot.tokenize(create_table, _DIALECTS.get(dialect, dialect))
     words = [create_table[token.start : token.end + 1].upper() for token in tokens]
     depths = list(accumulate((word == "(") - (word == ")") for word in words))
-    for at, word in enumerate(words):
-        if word == "CHECK":
+    for at in range(len(words)):
+        if words[at : at + 2] == ["CHECK", "("]:
             yield create_table[tokens[at + 2].start : tokens[depths.index(depths[at], at + 1) - 1].end + 1]
 
 
@@ -65,10 +64,12 @@ def _plain(tree: exp.Expr) -> exp.Expr:
     for node in reversed(list(tree.walk())):
         if isinstance(node, exp.Introducer):
             node.replace(node.expression)
-        elif isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES, "array", "user-defined"):
-            node.replace(node.this)
-        elif isinstance(node, exp.EQ) and isinstance(node.expression, exp.Any) and (items := node.find(exp.Array)):
-            node.replace(exp.In(this=node.this, expressions=items.expressions))
+        elif isinstance(node, exp.Cast):
+            if isinstance(node.this.unnest(), exp.Literal) or node.to.is_type(*exp.DataType.TEXT_TYPES, "array"):
+                node.replace(node.this)
+        elif isinstance(node, exp.EQ | exp.NEQ) and (items := node.expression.find(exp.Array)):
+            test = exp.In(this=node.this, expressions=items.expressions)
+            node.replace(test if isinstance(node, exp.EQ) else exp.not_(test))
     return tree.unnest()
 
 

@@ -14,6 +14,7 @@ from rowloom.tasks.destinations.database import MARK
 from rowloom.tasks.destinations.postgres_types import shortened
 from rowloom.tasks.destinations.tables import BROKEN, Constraint, Table
 
+_NO_HEADER = pyarrow.csv.WriteOptions(include_header=False)
 _COLUMNS = f"""
     SELECT attname, format_type(atttypid, atttypmod) || {COLLATION}, attnotnull FROM pg_attribute AS a
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
@@ -84,7 +85,7 @@ def _copy(connection: Connection, schema: str, table: Table, droppable: Collecti
         with connection.transaction(), connection.cursor().copy(statement) as copy:
             for batch in table.batches():
                 texts = pa.table({name: types.copy_text(batch[name], column) for name, column in table.columns.items()})
-                pyarrow.csv.write_csv(texts, lines := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(False))
+                pyarrow.csv.write_csv(texts, lines := pa.BufferOutputStream(), _NO_HEADER)
                 copy.write(memoryview(lines.getvalue()).cast("B"))
     except psycopg.IntegrityError as error:
         if error.diag.constraint_name not in droppable:

@@ -37,7 +37,7 @@ class SqliteFile(SingleFile):
     def _opened(self, path: Path, *, read_only: bool) -> Iterator[sqlite3.Connection]:
         with sqlite.opened(path, f"Cannot publish to {self.path}", read_only=read_only) as connection:
             if not read_only:
-                connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+                connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; BEGIN")
             yield connection
 
     def _objects(self, connection: sqlite3.Connection) -> dict[str, bool]:
@@ -82,7 +82,8 @@ class SqliteFile(SingleFile):
         return None
 
     def _compact(self, connection: sqlite3.Connection) -> None:
-        connection.executescript("COMMIT; VACUUM")
+        connection.commit()
+        connection.execute("VACUUM")
 
 
 def _present(names: Sequence[str]) -> str:
@@ -109,4 +110,9 @@ def _cells(cells: pa.Array, table: Table, field: pa.Field) -> pa.Array:
     if is_.is_boolean(held) or is_.is_floating(held) or is_binary(held) or is_.is_signed_integer(held):
         return cells
     texts = as_text(cells, ColumnDefinition())
-    return pc.replace_substring_regex(texts, r"\.0+$", "") if is_.is_temporal(held) else texts
+    zone = "+00:00" if getattr(held, "tz", None) else ""
+    return (
+        pc.replace_substring_regex(texts, r"(:\d\d)(\.0+|(\.\d+))?$", rf"\1\3{zone}")
+        if is_.is_temporal(held)
+        else texts
+    )

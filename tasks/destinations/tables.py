@@ -42,7 +42,7 @@ class Table:
     def of(cls, file: TableFile, snapshot: Snapshot, dialect: str) -> Self:
         table = cls(file)
         table._declare_columns(dialect)
-        table._declare_keys(snapshot)
+        table._declare_keys(snapshot, dialect)
         table._declare_checks(dialect)
         return table
 
@@ -69,10 +69,13 @@ class Table:
         self.left_off.append(f"Table {self.name!r} is published without {words}: {why}.")
 
     def _declare_columns(self, dialect: str) -> None:
+        definition = self.file.definition
+        # Files cannot say that a key has no nulls, and SQLite need not. Another database's word stands.
+        implied = self.file.key if definition.dialect in ("", "sqlite") and definition.dialect != dialect else ()
         for name in self.layout.names:
-            column = self.file.definition.column(name)
-            kept = column.type if self.file.definition.dialect == dialect else ""
-            self.columns[name] = replace(column, type=kept, required=column.required or name in self.file.key)
+            column = definition.column(name)
+            kept = column.type if definition.dialect == dialect else ""
+            self.columns[name] = replace(column, type=kept, required=column.required or name in implied)
         limited = [name for name, column in self.columns.items() if column.required or column.width or column.labels]
         for batch in self.batches(limited) if limited else ():
             for name in limited:
@@ -85,14 +88,14 @@ class Table:
                     column = ColumnDefinition(required=column.required)
                 self.columns[name] = column
 
-    def _declare_keys(self, snapshot: Snapshot) -> None:
+    def _declare_keys(self, snapshot: Snapshot, dialect: str) -> None:
         references = {file.name: _published(file, snapshot) for file in snapshot.tables}
         # A foreign key needs its target to be unique, which nobody has declared if the key was inferred.
         targets = [each.to for group in references.values() for each in group if each.table == self.name]
         seen: set[frozenset[str]] = set()
         for position, names in enumerate([self.file.key, *self.file.unique, *targets]):
             if names and set(names) <= set(self.columns) and frozenset(names) not in seen:
-                is_primary = position == 0 and all(self.columns[name].required for name in names)
+                is_primary = position == 0 and (dialect == "sqlite" or all(self.columns[n].required for n in names))
                 words, clause = ("its primary key", "PRIMARY KEY") if is_primary else ("the unique key", "UNIQUE")
                 self.constraints.append(Constraint(f"{words} {_said(names)}", f"{clause} ({listed(names)})"))
                 seen.add(frozenset(names))

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from rowloom.errors import InputError, RowloomError
+from rowloom.tasks.databases import checks
 from rowloom.tasks.databases.cells import ENUM, TEXT, as_json, from_text
 from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference
 from rowloom.tasks.databases.servers import PATIENCE, advice, parts_of
@@ -113,41 +114,45 @@ class _Catalog(Catalog):
     def load(self, relation: Relation, keep: Keep) -> RawTable:
         ask, table = self.inspector, (relation.name, relation.schema or None)
         reflected = {} if relation.query else {column["name"]: column for column in ask.get_columns(*table)}
-        types: dict[str, Any] = {name: column["type"] for name, column in reflected.items()}
-        if relation.query:
-            with self._select("*", relation, "WHERE 1 = 0") as result:
-                names = list(result.keys())
-            types = dict.fromkeys(names)
-        declared = {name: _definition(types[name], reflected.get(name, {}).get("nullable", True)) for name in types}
-        names = keep(list(types) if reflected else names)
-        with self._select(", ".join(map(self._quoted, names)), relation) as result:
+        with self._run(f"SELECT * FROM {relation.sql(self._quoted)} WHERE 1 = 0") as result:
+            names = list(result.keys())
+        found: dict[str, Any] = {name: reflected.get(name, {}) for name in names}
+        types = {name: column.get("type") for name, column in found.items()}
+        declared = {name: _definition(types[name], column.get("nullable", True)) for name, column in found.items()}
+        names = keep(names)
+        with self._run(f"SELECT {', '.join(map(self._quoted, names))} FROM {relation.sql(self._quoted)}") as result:
             columns = fetched(result.fetchmany, names, lambda name, cells: _array(cells, types[name]))
         raw = table_of({name: _typed(column, types[name], declared[name]) for name, column in columns.items()})
         raw = replace(raw, definition=Definition(self.connection.dialect.name, declared))
-        return raw if relation.query or relation.is_view else self._with_constraints(raw, *table)
+        return raw if relation.query or relation.is_view else self._with_constraints(raw, relation)
 
-    def _with_constraints(self, raw: RawTable, name: str, schema: str | None) -> RawTable:
-        ask, table = self.inspector, (name, schema)
+    def _with_constraints(self, raw: RawTable, relation: Relation) -> RawTable:
+        ask, table = self.inspector, (relation.name, relation.schema or None)
         references = [
             Reference(
                 tuple(found["constrained_columns"]),
-                f"{found['referred_schema'] or schema or ''}.{found['referred_table']}",
+                f"{found['referred_schema'] or relation.schema}.{found['referred_table']}",
                 tuple(found["referred_columns"]),
             )
             for found in _if_known(ask.get_foreign_keys, *table)
         ]
         unique = [tuple(found["column_names"]) for found in _if_known(ask.get_unique_constraints, *table)]
-        checks = tuple(found["sqltext"] for found in _if_known(ask.get_check_constraints, *table))
         return replace(
             raw,
             key=tuple((_if_known(ask.get_pk_constraint, *table) or {}).get("constrained_columns", ())),
             references=tuple(references),
             unique=tuple(unique),
-            definition=replace(raw.definition, checks=checks),
+            definition=replace(raw.definition, checks=tuple(self._checks(relation))),
         )
 
-    def _select(self, columns: str, relation: Relation, condition: str = "") -> sa.CursorResult[Any]:
-        sql = f"SELECT {columns} FROM {relation.sql(self._quoted)} {condition}"
+    def _checks(self, relation: Relation) -> Iterable[str]:
+        # SQLAlchemy misses the checks that MariaDB keeps on a column.
+        if (dialect := self.connection.dialect.name) in _MYSQL:
+            return checks.declared_in(self._run(f"SHOW CREATE TABLE {relation.sql(self._quoted)}").one()[1], dialect)
+        found = _if_known(self.inspector.get_check_constraints, relation.name, relation.schema or None)
+        return [check["sqltext"] for check in found]
+
+    def _run(self, sql: str) -> sa.CursorResult[Any]:
         return self.connection.exec_driver_sql(sql, execution_options={"stream_results": True, "no_parameters": True})
 
     def _quoted(self, name: str) -> str:

@@ -65,13 +65,13 @@ class _Catalog(Catalog):
         names = keep(names)
         cursor = run(f"SELECT {listed(names)} FROM {relation.sql()}")
         columns = fetched(cursor.fetchmany, names, lambda _, cells: column_of(cells))
-        made = run("SELECT sql FROM sqlite_master WHERE name = ? AND type = 'table'", [table])
+        made = run("SELECT sql FROM sqlite_master WHERE name = ? AND type = 'table'", [table]).fetchone()
         return replace(
             table_of({name: _typed(*column, declared[name].type.upper()) for name, column in columns.items()}),
             key=self._key(table),
             references=self._references(table),
             unique=self._unique(table),
-            definition=Definition("sqlite", declared, tuple(each for (sql,) in made for each in checks.in_sqlite(sql))),
+            definition=Definition("sqlite", declared, tuple(checks.declared_in(made[0], "sqlite")) if made else ()),
         )
 
     def _key(self, table: str) -> tuple[str, ...]:
