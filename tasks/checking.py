@@ -10,7 +10,7 @@ from rowloom.expectations.privacy.verdict import Verdict
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
-from rowloom.tasks import sources
+from rowloom.tasks import judging, sources
 
 
 def check(
@@ -22,8 +22,10 @@ def check(
     accepted: bool = False,
     full: bool = False,
     target: str | None = None,
+    judge: bool = False,
 ) -> tuple[Verdict, dict[str, float]]:
     """The same files always get the same verdict and scores."""
+    second = judging.saint() if judge else None
     made, trained, held_out = map(_only_table, (synthetic, training, control))
     real = sources.to_frame(trained.rows)
     schema = infer_schema(real, made.name, key=trained.key or None, person=person or None, read_text=False)
@@ -31,7 +33,7 @@ def check(
     learnt = [str(column.name) for column in codec.learnt]
     unseen = _like(held_out.rows, trained.rows, control, needed=trained.rows.column_names)
     fake = _like(made.rows, trained.rows, synthetic, needed=learnt)
-    scores = measure(codec, real, unseen, fake, full=full, target=target).scores
+    scores = measure(codec, real, unseen, fake, full=full, target=target, judge=second).scores
     return gate(codec, real, unseen, fake, secret=b"", accepted=accepted), scores
 
 

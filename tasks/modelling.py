@@ -22,7 +22,7 @@ from rowloom.generators.registry import is_neural
 from rowloom.generators.runner import Point, Runner
 from rowloom.tables import people
 from rowloom.tables.people import Side
-from rowloom.tasks import refusals, sources
+from rowloom.tasks import judging, refusals, sources
 from rowloom.tasks.planning import Table, plan
 from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
@@ -120,7 +120,8 @@ def measure_fidelity(run: Run, table: Table) -> dict[str, Any]:
     """Returns the table's section of the reports."""
     codec, outcome = winner(run, table).codec, run.result(choose, table)
     (rows, control), made = _real(table, Side.TRAINING, Side.CONTROL), _synthetic(table)
-    fidelity = measure(codec, rows, control, made, seed=table.seed("fidelity"))
+    judge = judging.saint(Runner(client=run.client)) if run.result(start_services).judges else None
+    fidelity = measure(codec, rows, control, made, judge=judge, seed=table.seed("fidelity"))
     verdict, held = run.result(gate, table), outcome if len(table.candidates) > 1 else None
     return describe(
         codec,

@@ -15,19 +15,25 @@ from rowloom.tasks.run import Run
 
 @dataclass(frozen=True)
 class Placement:
-    """`joining` enter every contest that the user did not set. `note` says why they do not, despite a GPU."""
+    """`joining` enter every contest that the user did not set. `note` says why they do not, despite a GPU.
+
+    `judges` says whether SAINT scores each table's output.
+    """
 
     has_gpu: bool = False
     joining: tuple[str, ...] = ()
     note: str = ""
+    judges: bool = False
 
 
 def place(run: Run) -> Placement:
     named = [name for name in run.config.generators if is_neural(name)]
-    if run.config.generators and not named:
+    asked = f"The generator {named[0]!r}" if named else "The second judge" if run.config.judge else ""
+    may_join, may_judge = not run.config.generators, run.config.judge is not False
+    if not (asked or may_join or may_judge):
         return Placement()
     is_gpu = has_gpu(run.client) if run.config.cluster else _has_own_gpu()
-    if not (is_gpu or named):
+    if not (is_gpu or asked):
         return Placement()
     # Any worker may be asked to sample for the critic.
     installed = {"This machine": has_neural_extra()}
@@ -35,10 +41,11 @@ def place(run: Run) -> Placement:
         installed |= {f"The Dask worker at {worker}": has for worker, has in run.client.run(has_neural_extra).items()}
     if lacking := [where for where, has in installed.items() if not has]:
         remedy = f"{lacking[0]} lacks the `neural` extra: {INSTALL_NEURAL} there."
-        if named:
-            raise InputError(f"The generator {named[0]!r} cannot run. {remedy}")
-        return Placement(note=f"The cluster has a GPU, but the neural generators did not compete. {remedy}")
-    return Placement(is_gpu, () if named else tuple(filter(is_neural, GENERATORS)))
+        if asked:
+            raise InputError(f"{asked} cannot run. {remedy}")
+        return Placement(note=f"The cluster has a GPU, but no network competed or judged. {remedy}")
+    joining = tuple(filter(is_neural, GENERATORS)) if is_gpu and may_join else ()
+    return Placement(is_gpu, joining, judges=bool(run.config.judge) or (is_gpu and may_judge))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from rowloom.tables.identifiers import headings
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.rules.language import parse
 from rowloom.tables.schema import Kind, TableSchema
-from rowloom.tasks import decisions, files, refusals
+from rowloom.tasks import decisions, files, judging, refusals
 from rowloom.tasks.intake import Staged, ingest
 from rowloom.tasks.run import Run
 from rowloom.tasks.step import step
@@ -59,6 +59,8 @@ def check_settings(config: Config) -> None:
             raise InputError(f"There is no {what} {unknown[0]!r}. Choose from {', '.join(known)}.")
     for name in config.generators:
         check_installed(name)
+    if config.judge:
+        judging.check_installed()
     for rule in (rule for table in config.tables.values() for rule in table.rules):
         parse(rule)
 

@@ -9,6 +9,7 @@ from rowloom.errors import InputError
 from rowloom.expectations.arrays import Floats, Mask, some
 from rowloom.expectations.fidelity import geometry
 from rowloom.expectations.fidelity.detection import detection
+from rowloom.expectations.fidelity.judge import Judge, usual_target
 from rowloom.expectations.fidelity.marginals import pair_errors, shape_errors
 from rowloom.expectations.fidelity.utility import Task
 from rowloom.expectations.space import embed
@@ -22,11 +23,15 @@ MODEL_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Fidelity:
-    """A score that the tables cannot give is left out of `scores`. The arrays follow the codec's learnt columns."""
+    """A score that the tables cannot give is left out of `scores`. The arrays follow the codec's learnt columns.
+
+    `predicted` is the column that the second judge learnt to predict.
+    """
 
     scores: dict[str, float]
     shape_errors: Floats
     association_gaps: Floats
+    predicted: Name | None = None
 
 
 def measure(
@@ -37,9 +42,10 @@ def measure(
     *,
     full: bool = False,
     target: Name | None = None,
+    judge: Judge | None = None,
     seed: int = 0,
 ) -> Fidelity:
-    """`holdout` holds real rows that the generator never saw. `full` and `target` ask for the costly scores."""
+    """`holdout` holds real rows that the generator never saw. `full`, `target` and `judge` ask for costly scores."""
     names, rng = [column.name for column in codec.learnt], np.random.default_rng(seed)
     if target is not None and (target not in names or len(names) < 2):
         raise InputError(f"Table {codec.schema.name!r}: the target {target!r} must be one of several learnt columns.")
@@ -71,7 +77,16 @@ def measure(
         }
     if target is not None:
         scores |= _utility(real[:MODEL_ROWS], unseen, made[:MODEL_ROWS], is_label, names.index(target), seed)
-    return Fidelity({name: round(float(x), 3) for name, x in scores.items() if np.isfinite(x)}, columns, gaps)
+    predicted = None
+    if judge and (detected := detection(real_points, unseen_points, made_points, rng, judge)):
+        scores[f"{judge.name}_detection"] = detected.excess
+    if judge and (place := usual_target(real, is_label) if target is None else names.index(target)) is not None:
+        task, predicted = Task(real, is_label, place), names[place]
+        for suffix, rows in ("", made), ("_real", real):
+            found = task.judged(judge, rows[:MODEL_ROWS], unseen)
+            scores |= {f"{judge.name}_utility_{name}{suffix}": x for name, x in found.items()}
+    scores = {name: round(float(x), 3) for name, x in scores.items() if np.isfinite(x)}
+    return Fidelity(scores, columns, gaps, predicted)
 
 
 def _utility(real: Floats, unseen: Floats, made: Floats, is_label: Mask, target: int, seed: int) -> dict[str, float]:

@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 from rowloom.expectations.arrays import Floats, Mask
+from rowloom.expectations.fidelity.judge import Judge
 
 MAX_LEVELS = 30
 
@@ -20,7 +21,7 @@ class Task:
     """Predicting the column `target` from the others. Rows whose target is a null number are left out."""
 
     def __init__(self, training: Floats, is_label: Mask, target: int) -> None:
-        self.target, self.classifies = target, bool(is_label[target])
+        self.target, self.is_label, self.classifies = target, is_label, bool(is_label[target])
         others = np.arange(len(is_label)) != target
         labels = OneHotEncoder(drop="first", sparse_output=False, handle_unknown="ignore", max_categories=MAX_LEVELS)
         numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
@@ -39,6 +40,17 @@ class Task:
         runs = (_classify if self.classifies else _regress)(x, y, x_test, y_test, seed)
         return {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
 
+    def judged(self, judge: Judge, learn: Floats, test: Floats) -> dict[str, float]:
+        """The same scores for the second judge alone, which takes labels and nulls as they are."""
+        known = (table[~np.isnan(table[:, self.target])] for table in (learn, test))
+        (x, y), (x_test, y_test) = ((np.delete(table, self.target, 1), table[:, self.target]) for table in known)
+        if min(len(np.unique(y)), len(np.unique(y_test))) < 2:
+            return {}
+        is_label = np.delete(self.is_label, self.target)
+        if self.classifies:
+            return _class_scores(judge.chances(x, y, x_test, is_label), np.unique(y), y_test)
+        return _number_scores(judge.guesses(x, y, x_test, is_label), y_test)
+
     def coefficient_bias(self, real: Floats, synthetic: Floats) -> float:
         """The median relative error of least-squares coefficients, in percent. The target must be a number."""
         truth, estimate = (linear_model.LinearRegression().fit(*self.examples(t)).coef_ for t in (real, synthetic))
@@ -54,14 +66,7 @@ def _classify(x: Floats, y: Floats, x_test: Floats, y_test: Floats, seed: int) -
         ensemble.RandomForestClassifier(random_state=seed),
         XGBClassifier(n_jobs=1),
     ]
-    runs = []
-    for model in models:
-        chances = model.fit(x, codes).predict_proba(x_test)
-        # A class that the model never saw gets a constant score, and so an AUC of a half.
-        aucs = [metrics.roc_auc_score(y_test == c, chances[:, classes == c].sum(1)) for c in np.unique(y_test)]
-        f1 = metrics.f1_score(y_test, classes[chances.argmax(1)], average="macro")
-        runs.append({"auc": np.mean(aucs), "f1": f1})
-    return runs
+    return [_class_scores(model.fit(x, codes).predict_proba(x_test), classes, y_test) for model in models]
 
 
 def _regress(x: Floats, y: Floats, x_test: Floats, y_test: Floats, seed: int) -> list[dict[str, Any]]:
@@ -71,11 +76,16 @@ def _regress(x: Floats, y: Floats, x_test: Floats, y_test: Floats, seed: int) ->
         ensemble.RandomForestRegressor(random_state=seed),
         XGBRegressor(n_jobs=1),
     ]
-    nonzero = y_test != 0  # no error is a percentage of zero
-    return [
-        {
-            "r2": metrics.r2_score(y_test, guess),
-            "mape": 100 * metrics.mean_absolute_percentage_error(y_test[nonzero], guess[nonzero]),
-        }
-        for guess in (model.fit(x, y).predict(x_test) for model in models)
-    ]
+    return [_number_scores(model.fit(x, y).predict(x_test), y_test) for model in models]
+
+
+def _class_scores(chances: Floats, classes: Floats, truth: Floats) -> dict[str, Any]:
+    # A class that the model never saw gets a constant score, and so an AUC of a half.
+    aucs = [metrics.roc_auc_score(truth == c, chances[:, classes == c].sum(1)) for c in np.unique(truth)]
+    return {"auc": np.mean(aucs), "f1": metrics.f1_score(truth, classes[chances.argmax(1)], average="macro")}
+
+
+def _number_scores(guess: Floats, truth: Floats) -> dict[str, Any]:
+    nonzero = truth != 0  # no error is a percentage of zero
+    mape = 100 * metrics.mean_absolute_percentage_error(truth[nonzero], guess[nonzero])
+    return {"r2": metrics.r2_score(truth, guess), "mape": mape}

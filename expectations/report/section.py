@@ -47,6 +47,7 @@ def describe(
         "analyst": verdict.analyst_view(),
         "operator": verdict.operator_view(),
         "scores": fidelity.scores,
+        "predicted": None if fidelity.predicted is None else str(fidelity.predicted),
         "contest": contest and _contest(contest),
         "columns": _columns(codec, training, synthetic, fidelity) if fidelity.scores else [],
         "pairs": _pairs(codec, fidelity),

@@ -69,6 +69,7 @@ class Config(_Section):
     effort: str = "normal"
     scale: float = Field(default=1.0, gt=0, le=MAX_SCALE)
     cluster: str | None = None
+    judge: bool | None = None
     exclude: Names = ()
     tables: dict[str, TableConfig] = {}
 

@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 from flow_tables import members
 
@@ -37,3 +39,22 @@ def test_a_missing_or_retyped_column_is_named(offline, real):
         made.to_csv("made.csv", index=False)
         result = offline("check", *FILES)
         assert result.status == 2 and cause in result.err and "old" not in result.err.split()
+
+
+def test_the_second_judge_sees_columns_that_no_longer_go_together(offline):
+    rng = np.random.default_rng(0)
+    height = rng.normal(170, 9, 1_300)
+    real = pd.DataFrame({"height": height.round(1), "size": np.where(rng.normal(height, 2) > 170, "large", "small")})
+    real[:400].to_parquet("train.parquet")
+    real[400:800].to_parquet("control.parquet")
+    found, fresh = [], real[800:]
+    for made in fresh, fresh.assign(size=np.where(fresh["size"] == "large", "small", "large")):
+        made.to_csv("made.csv", index=False)
+        found.append(json.loads(offline("check", *FILES, "--judge", "--accept", "--json").out)["fidelity"])
+    assert found[0]["saint_detection"] < 0.6 < 0.9 < found[1]["saint_detection"]
+    assert (
+        found[1]["saint_utility_auc"]
+        < 0.1
+        < 0.9
+        < min(found[0]["saint_utility_auc"], found[1]["saint_utility_auc_real"])
+    )

@@ -10,6 +10,7 @@ from flow_tables import members
 from rowloom.generators import registry
 from rowloom.generators.cascade.fitting import CascadeGenerator
 from rowloom.generators.neural import loop
+from rowloom.generators.neural.saint import estimators
 from rowloom.generators.neural.tabdiff.fitting import WORK
 from rowloom.generators.registry import GENERATORS, is_neural
 
@@ -61,12 +62,31 @@ def test_with_a_gpu_worker_a_network_joins_and_trains_there_beside_the_trees(pro
     monkeypatch.setattr(loop.Trainer, "advance", watched)
     monkeypatch.setattr(CascadeGenerator, "fit", lambda *given, **named: meet("trees") or fit(*given, **named))
     members().to_parquet("members.parquet")
-    result = project.run("members.parquet", "--cluster", gpu_cluster)
+    result = project.run("members.parquet", "--cluster", gpu_cluster, "--no-judge")
     assert result.status == 0, result.err
     assert resources == [{"GPU": 1}] * WORK["quick"].plan.checks
     record = mlflow_runs(project)[1]["members"].data
     assert record.params["candidates"] == "cascade,forest,tabdiff"
-    assert "contest.tabdiff.detection" in record.metrics
+    assert "contest.tabdiff.detection" in record.metrics and "saint_detection" not in record.metrics
+
+
+@pytest.mark.parametrize("has_gpu", [True, False])
+def test_the_second_judge_scores_on_a_gpu_worker_or_on_request(project, request, monkeypatch, has_gpu):
+    options = ["--cluster", request.getfixturevalue("gpu_cluster")] if has_gpu else ["--judge"]
+    places, advance = set(), loop.Trainer.advance
+
+    def watched(trainer):
+        places.add(get_worker().state.total_resources["GPU"] if has_gpu else 0)
+        advance(trainer)
+
+    monkeypatch.setattr(loop.Trainer, "advance", watched)
+    monkeypatch.setattr(estimators._Saint, "_plan", lambda self, steps: loop.Plan(2, 64, 0.01, checks=1))
+    members().to_parquet("members.parquet")
+    result = project.run("members.parquet", "--generator", "cascade", *options)
+    assert (result.status, places) == (0, {has_gpu}), result.err
+    assert {"saint_detection", "saint_utility_r2_real"} <= set(mlflow_runs(project)[1]["members"].data.metrics)
+    report = " ".join((project.latest / "report.html").read_text().split())
+    assert "Detection by SAINT" in report and "It learnt joined from synthetic rows" in report
 
 
 def test_asked_for_by_name_with_no_gpu_it_trains_here_says_so_and_leaves_no_checkpoint(project, monkeypatch):
@@ -100,9 +120,10 @@ def test_a_tree_fit_that_fails_stops_the_network_beside_it(project, gpu_cluster,
     assert not (project.private / "checkpoints").exists()
 
 
-def test_a_missing_extra_gives_the_install_command_before_any_service_starts(offline, monkeypatch):
+@pytest.mark.parametrize("option", ["--generator=tabdiff", "--judge"])
+def test_a_missing_extra_gives_the_install_command_before_any_service_starts(offline, monkeypatch, option):
     monkeypatch.setattr(registry, "NEURAL_EXTRA", ("no_such_library",))
     members().to_parquet("members.parquet")
-    result = offline.run("members.parquet", "--generator", "tabdiff")
+    result = offline.run("members.parquet", option)
     assert result.status == 2
     assert 'pip install ".[neural]"' in result.err

@@ -50,6 +50,7 @@ def rowloom() -> None:
 @click.option("--effort", metavar="LEVEL", help="quick, normal (the default) or best.")
 @click.option("--scale", type=float, help="Synthetic rows for each real one. The default is 1.")
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to train on, in place of local workers.")
+@click.option("--judge/--no-judge", default=None, help="Score with SAINT too. By default, only with a GPU.")
 @click.option("--public", multiple=True, metavar="TABLE", help="Copy this reference table as it is.")
 @click.option("--accept", multiple=True, metavar="TABLE", help="Publish this table though it is too small to verify.")
 @click.option("--exclude", multiple=True, metavar="TABLE[.COLUMN]", help="Leave this out.")
@@ -114,6 +115,7 @@ def demo(folder: Path) -> None:
 @click.option("--accept", "accepted", is_flag=True, help="Judge the table though it is too small to verify.")
 @click.option("--full", is_flag=True, help="Add the costly fidelity scores.")
 @click.option("--target", metavar="COLUMN", help="Add scores for models that predict this column.")
+@click.option("--judge", is_flag=True, help="Add SAINT's detection and utility. It needs the `neural` extra.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def check(as_json: bool, **arguments: Any) -> None:
     """Put any tool's output through the privacy gate, and score its fidelity."""

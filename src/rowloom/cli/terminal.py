@@ -62,4 +62,4 @@ def show_check(verdict: "Verdict", scores: dict[str, float], *, as_json: bool) -
         click.echo(f"  {result.check:<24}{result.outcome:<16}{measured}".rstrip())
     click.echo("\nFidelity")
     for name, score in scores.items():
-        click.echo(f"  {name:<24}{score:g}")
+        click.echo(f"  {name:<23} {score:g}")
