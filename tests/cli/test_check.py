@@ -51,10 +51,7 @@ def test_the_second_judge_sees_columns_that_no_longer_go_together(offline):
     for made in fresh, fresh.assign(size=np.where(fresh["size"] == "large", "small", "large")):
         made.to_csv("made.csv", index=False)
         found.append(json.loads(offline("check", *FILES, "--judge", "--accept", "--json").out)["fidelity"])
-    assert found[0]["saint_detection"] < 0.6 < 0.9 < found[1]["saint_detection"]
-    assert (
-        found[1]["saint_utility_auc"]
-        < 0.1
-        < 0.9
-        < min(found[0]["saint_utility_auc"], found[1]["saint_utility_auc_real"])
-    )
+    honest, swapped = found
+    assert honest["saint_detection"] < 0.6 and swapped["saint_detection"] > 0.9
+    assert honest["saint_utility_auc"] > 0.9 and swapped["saint_utility_auc"] < 0.1
+    assert swapped["saint_utility_auc_real"] > 0.9
