@@ -51,7 +51,7 @@ class Attention(NamedTuple):
 class Pretrained:
     columns: list[Any]
     features: list[Feature]
-    shape: Architecture
+    architecture: Architecture
     weights: Weights
 
 
@@ -113,7 +113,7 @@ class _Saint(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no type i
         y = validate_data(self, y=y)
         frame, shape, seed = self._frame(X, reset=True), self._architecture(), self._seed()
         check_consistent_length(frame, y)
-        if pretrained and (pretrained.columns, pretrained.shape) != (frame.columns.tolist(), shape):
+        if pretrained and (pretrained.columns, pretrained.architecture) != (frame.columns.tolist(), shape):
             raise InputError("`pretrained` was learnt with other columns, or by a network with other parameters.")
         target, n_outputs = self._target(y)
         self.features_ = pretrained.features if pretrained else [Feature.of(series) for _, series in frame.items()]

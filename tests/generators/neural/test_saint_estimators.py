@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, estimator_checks_generator
 
 import rowloom
@@ -111,6 +112,7 @@ def test_pretraining_carries_two_labelled_rows_to_rows_that_share_no_label_with_
     assert not hasattr(model, "n_features_in_")
     assert model.fit(x.iloc[known], [0, 1], pretrained=start).score(x[unlike], side[unlike]) > 0.9
     assert model.fit(x.iloc[known], [0, 1]).score(x[unlike], side[unlike]) < 0.6
+    assert cross_val_score(model, x[:40], side[:40], cv=2, params={"pretrained": start}).min() > 0.9
     with pytest.raises(InputError, match="other columns"):
         model.fit(x.iloc[known, ::-1], [0, 1], pretrained=start)
 
