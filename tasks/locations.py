@@ -18,6 +18,7 @@ _URL = re.compile(
 _LOCAL = re.compile(r"(?si)(?:(?P<engine>sqlite|duckdb)(?:\+pysqlite)?:///|file://(?=/))(?P<path>[^?]+)(?:\?.*)?")
 _SECRET_OPTION = re.compile(r"(?i)(?<=[?&;])[^=&?;]*(pass|pwd|secret|token|key|credential|sig|connect=)[^&]*&?")
 _ADDRESS = re.compile(r"(?i)(password|pwd)\s*=|[^/\\]:[^/\\]*@|://")
+_BAD_PORT = re.compile(r"[^/:\[]*:(?!:|\d+(/|$))")
 _ALIASES = {"postgres": "postgresql", "s3a": "s3"}
 ENGINES = {".sqlite": "sqlite", ".sqlite3": "sqlite", ".db": "sqlite", ".duckdb": "duckdb", ".ddb": "duckdb"}
 
@@ -78,7 +79,7 @@ def parse(text: str, password_variable: str = SOURCE_PASSWORD) -> Location:
     scheme = url["scheme"].lower()
     if scheme.partition("+")[0] in ENGINES.values():
         raise InputError(f"A {scheme}:// URL names a file, after a third slash: {scheme}:///PATH.")
-    if re.match(r"\d+[/?]", url["password"] or "") or re.search(r"^[^/]*:(?!\d+(/|$))", url["place"].split("]")[-1]):
+    if re.match(r"\d+[/?]", url["password"] or "") or _BAD_PORT.match(url["place"]):
         raise InputError(
             f"The {scheme}:// URL is not of the form USER@HOST:PORT/NAME. "
             f"Put its password in {password_variable}, and write any other @ as %40."

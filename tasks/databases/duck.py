@@ -34,7 +34,10 @@ def opened(path: Path, failure: str, *, read_only: bool) -> Iterator[Connection]
 def explained(failure: str) -> Iterator[None]:
     try:
         yield
-    except duckdb.Error as error:
+    except (duckdb.Error, OSError) as error:
+        # Arrow passes on an error in a stream of DuckDB's as an OSError that has no number.
+        if getattr(error, "errno", None):
+            raise
         kind, _, words = str(error).partition("\n")[0].partition(": ")
         if "lock" in words and kind == "IO Error":
             cause = "another program has it open for writing. Close that, or have it open the file read-only"

@@ -76,6 +76,10 @@ class DuckFile(SingleFile):
         except _REFUSED:
             return "DuckDB does not take it"
 
+    def _finish(self, connection: duck.Connection) -> None:
+        # Closing would do it too, but would keep quiet about a full disk.
+        connection.execute("CHECKPOINT")
+
 
 def _fill_by_level(connection: duck.Connection, table: Table, own: Sequence[Reference]) -> str | None:
     """DuckDB lets a row refer only to rows that an earlier statement inserted."""

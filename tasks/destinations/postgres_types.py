@@ -74,7 +74,7 @@ def type_of(connection: Connection, schema: str, table: Table, name: str) -> str
     if column.type in ("", plain):
         return plain
     # Arrow's type vouches for the cells, unless it is text that stands for something else, such as an address.
-    is_text = plain.startswith("text") and not column.type.startswith("text")
+    is_text = plain.startswith("text") and not column.type.startswith(("text", "character"))
     try:
         with connection.transaction():
             connection.execute(f"SELECT NULL::{column.type}")

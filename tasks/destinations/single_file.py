@@ -44,8 +44,9 @@ class SingleFile(Database):
     def _fill(self, connection: Any, table: Table, parts: str, references: Sequence[Reference]) -> str | None:
         """Create the table with its staged rows, or else say why its constraints forbid that."""
 
-    def _compact(self, connection: Any) -> None:
-        """Leave nothing of the earlier snapshot in the file's free space."""
+    @abstractmethod
+    def _finish(self, connection: Any) -> None:
+        """Bring all that was written into the file itself."""
 
     @property
     def latest(self) -> str:
@@ -79,7 +80,7 @@ class SingleFile(Database):
         record = self._record(snapshot, tables)
         self._create(connection, RECORD, RECORD_COLUMNS)
         connection.execute(f"INSERT INTO {quoted(RECORD)} VALUES ({', '.join('?' * len(record))})", record)
-        self._compact(connection)
+        self._finish(connection)
 
     def _fill_as_far_as_allowed(self, connection: Any, table: Table, columns: list[str]) -> None:
         def refusal(constraints: Sequence[Constraint]) -> str | None:

@@ -81,7 +81,7 @@ class SqliteFile(SingleFile):
                 return BROKEN
         return None
 
-    def _compact(self, connection: sqlite3.Connection) -> None:
+    def _finish(self, connection: sqlite3.Connection) -> None:
         connection.commit()
         connection.execute("VACUUM")
 

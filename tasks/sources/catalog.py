@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +12,18 @@ from rowloom.config import Config
 from rowloom.errors import InputError
 from rowloom.tasks.databases.definitions import RECORD, quoted
 from rowloom.tasks.sources.tables import Entry, RawTable, check_names
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """`names` are of a "table" or a "table.column". A `hidden` column is read though it is among them."""
+
+    names: Collection[str] = ()
+    hidden: Callable[[str, str], bool] = lambda table, column: False
+
+    def is_unread(self, table: str, column: str) -> bool:
+        return f"{table}.{column}" in self.names and not self.hidden(table, column)
+
 
 Keep = Callable[[Sequence[str]], list[str]]
 """From all of a table's columns to those that are to be read."""
@@ -72,18 +84,18 @@ class Catalog(ABC):
     def hold(self, relation: Relation) -> None:  # noqa: B027 (only some databases need it)
         """Keep the relation from being emptied or swapped before it is read."""
 
-    def entries(self, place: object, choice: Choice, is_unread: Callable[[str], bool]) -> Iterator[Entry]:
+    def entries(self, place: object, choice: Choice, exclusions: Exclusions) -> Iterator[Entry]:
         chosen, passed_over = self._choose(place, choice)
         names = {relation.path: name for name, relation in chosen.items() if not relation.query}
 
         def load(name: str) -> RawTable:
             with self.explained(f"{place}, table {name!r} cannot be read"):
-                raw = self.load(chosen[name], partial(_keep, name, is_unread))
+                raw = self.load(chosen[name], partial(_keep, name, exclusions))
             references = (replace(each, table=names.get(each.table, each.table)) for each in raw.references)
             return replace(raw, references=tuple(references))
 
         for name, relation in chosen.items():
-            if not is_unread(name):
+            if name not in exclusions.names:
                 with self.explained(f"{place}, table {name!r} cannot be read"):
                     self.hold(relation)
         yield from ((name, partial(load, name)) for name in chosen)
@@ -123,7 +135,7 @@ class Catalog(ABC):
         return chosen | {name: Relation("", name, query=query) for name, query in choice.queries.items()}, views
 
 
-def _keep(table: str, is_unread: Callable[[str], bool], columns: Sequence[str]) -> list[str]:
+def _keep(table: str, exclusions: Exclusions, columns: Sequence[str]) -> list[str]:
     check_names(f"Table {table!r}", columns)
     # One is read even if all are excluded, so that the table is refused for that, as a file is.
-    return [column for column in columns if not is_unread(f"{table}.{column}")] or list(columns[:1])
+    return [column for column in columns if not exclusions.is_unread(table, column)] or list(columns[:1])

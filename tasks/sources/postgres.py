@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import psycopg
 import pyarrow as pa
 import pyarrow.csv
 
@@ -17,6 +18,8 @@ from rowloom.tasks.sources.spool import spooled
 from rowloom.tasks.sources.tables import RawTable
 
 BATCH_BYTES = 8 * 2**20
+_SKIPPED = b"\n"
+"""Each batch opens with it, or Arrow would take a byte order mark in the first cell for that of a file."""
 
 _SCHEMAS = """
     SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
@@ -133,15 +136,27 @@ class _Catalog(Catalog):
     def _copy(self, relation: Relation, columns: list[Column]) -> Iterator[pa.Table]:
         schema = pa.schema({column.name: column.sent_as for column in columns})
         selected = ", ".join(column.sql for column in columns)
-        # Arrow skips a first line, or it would take a byte order mark at the start of the first cell for the file's.
-        batch = bytearray(b"\n")
-        with self.connection.cursor().copy(f"COPY (SELECT {selected} FROM {relation.sql()}) TO STDOUT CSV") as copy:
-            for row in copy:
-                batch += row
-                if len(batch) > BATCH_BYTES:
-                    yield _parsed(batch, schema)
-                    batch = bytearray(b"\n")
-        yield _parsed(batch, schema) if batch[1:] else schema.empty_table()
+        for lines in _copied(self.connection, f"COPY (SELECT {selected} FROM {relation.sql()}) TO STDOUT CSV"):
+            yield _parsed(lines, schema) if len(lines) > len(_SKIPPED) else schema.empty_table()
+
+
+def _copied(connection: postgres.Connection, statement: str) -> Iterator[bytearray]:
+    """Batches of whole rows. Rows that have arrived are taken from libpq, at a third of the cost of psycopg's loop."""
+    arrived, lines = connection.pgconn.get_copy_data, bytearray(_SKIPPED)
+    with connection.cursor().copy(statement) as copy:
+        while True:
+            size, row = arrived(1)
+            if size < 0 or not (row := row or copy.read()):
+                break
+            lines += row
+            if len(lines) > BATCH_BYTES:
+                yield lines
+                lines = bytearray(_SKIPPED)
+        # If it was not psycopg that met the end, the outcome is still to be collected.
+        for result in list(iter(connection.pgconn.get_result, None)):
+            if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                raise psycopg.errors.error_from_result(result)
+    yield lines
 
 
 def _parsed(rows: bytearray, schema: pa.Schema) -> pa.Table:

@@ -11,7 +11,7 @@ from rowloom.errors import InputError
 from rowloom.tasks import locations, stores
 from rowloom.tasks.locations import DatabaseFile, Location, Url
 from rowloom.tasks.sources import delimited, excel, json_lines, parquet, remote
-from rowloom.tasks.sources.catalog import Catalog, Choice
+from rowloom.tasks.sources.catalog import Catalog, Choice, Exclusions
 from rowloom.tasks.sources.tables import Entry, RawTable, Reader, Source, SourceTable
 from rowloom.tasks.sources.typed import typed_rows
 
@@ -25,8 +25,6 @@ DATABASES = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duck"}
 """The modules that read these, each imported when it is needed. SQLAlchemy reads every other database."""
 
 _SUFFIXES = [*READERS, *locations.ENGINES]
-
-IsUnread = Callable[[str], bool]
 
 
 def read(
@@ -42,16 +40,12 @@ def read(
     A `hidden` column is read though it counts among the excluded.
     `formats` gives, by table and column, a date pattern, a spelling of numbers such as "1.234,5", or "text".
     """
-
-    def is_unread(name: str) -> bool:
-        return name in exclude and not any(hidden(name[:at], name[at + 1 :]) for at in _dots(name))
-
-    place = locations.parse(source)
+    place, exclusions = locations.parse(source), Exclusions(exclude, hidden)
     loaded: dict[str, RawTable] = {}
     excluded, skipped = [], []
     try:
         with ExitStack() as stack:
-            for name, load in _entries(place, choice, is_unread, stack):
+            for name, load in _entries(place, choice, exclusions, stack):
                 if load is None:
                     skipped.append(name)
                 elif name in exclude:
@@ -71,21 +65,19 @@ def read(
         dropped = [column for column in named if not hidden(name, column)]
         tables[name] = _table(name, raw, dropped, formats.get(name, {}))
     for name in [*exclude, *formats]:
-        if name not in (*tables, *excluded) and not any(name[:at] in excluded for at in _dots(name)):
+        if name not in (*tables, *excluded) and not any(name.startswith(f"{each}.") for each in excluded):
             raise InputError(f"{place} has no table or column {name!r}. Its tables are {sorted(tables)}.")
     if not tables:
         raise InputError(f"{place} has no table to read. rowloom reads {', '.join(_SUFFIXES)} files.")
+    if not any(table.rows.num_rows for table in tables.values()):
+        raise InputError(f"Table {min(tables)!r} has no rows, so there is nothing to learn.")
     return Source(tables, tuple(excluded), tuple(skipped))
 
 
-def _dots(name: str) -> list[int]:
-    return [at for at, character in enumerate(name) if character == "."]
-
-
-def _entries(place: Location, choice: Choice, is_unread: IsUnread, stack: ExitStack) -> Iterator[Entry]:
+def _entries(place: Location, choice: Choice, exclusions: Exclusions, stack: ExitStack) -> Iterator[Entry]:
     """What is opened stays open on the `stack`, whose errors then pass through it."""
     if isinstance(place, Url) and stores.is_store(place):
-        place = stack.enter_context(remote.fetched(place, lambda inner: _is_worth_fetching(inner, is_unread)))
+        place = stack.enter_context(remote.fetched(place, lambda inner: _is_worth_fetching(inner, exclusions)))
     if isinstance(place, Url):
         choice = replace(choice, schemas=(*choice.schemas, *place.schemas))
     else:
@@ -96,11 +88,11 @@ def _entries(place: Location, choice: Choice, is_unread: IsUnread, stack: ExitSt
             raise InputError(f"{path} is empty.")
         place = (isinstance(place, Path) and locations.as_database(path)) or place
     if not isinstance(place, Path):
-        yield from stack.enter_context(_opened(place)).entries(place, choice, is_unread)
+        yield from stack.enter_context(_opened(place)).entries(place, choice, exclusions)
         return
     if choice.schemas or choice.queries:
         raise InputError(f"{place} is no database, so it has no schemas and takes no query.")
-    entries = list(_files(place, is_unread, stack))
+    entries = list(_files(place, exclusions, stack))
     names = [name for name, load in entries if load]
     if unknown := [name for name in choice.include if name not in names]:
         raise InputError(f"{place} has no table {unknown[0]!r}. Its tables are {sorted(names)}.")
@@ -112,12 +104,12 @@ def _opened(database: DatabaseFile | Url) -> AbstractContextManager[Catalog]:
     return import_module(f"{__package__}.{DATABASES.get(system, 'alchemy')}").opened(address)
 
 
-def _is_worth_fetching(inner: PurePosixPath, is_unread: IsUnread) -> bool:
+def _is_worth_fetching(inner: PurePosixPath, exclusions: Exclusions) -> bool:
     is_readable = inner.suffix.lower() in (parquet.SUFFIXES if inner.parent.name else _SUFFIXES)
-    return is_readable and not is_unread(inner.parts[0].removesuffix(inner.suffix))
+    return is_readable and inner.parts[0].removesuffix(inner.suffix) not in exclusions.names
 
 
-def _files(path: Path, is_unread: IsUnread, stack: ExitStack) -> Iterator[Entry]:
+def _files(path: Path, exclusions: Exclusions, stack: ExitStack) -> Iterator[Entry]:
     if not path.is_dir():
         if path.suffix.lower() not in READERS:
             raise InputError(f"{path} is no type of file that rowloom reads: {', '.join(_SUFFIXES)}.")
@@ -129,7 +121,7 @@ def _files(path: Path, is_unread: IsUnread, stack: ExitStack) -> Iterator[Entry]
         for child in sorted(child for child in path.iterdir() if not child.name.startswith((".", "_", "~$"))):
             suffix = child.suffix.lower()
             if database := locations.as_database(child):
-                yield from stack.enter_context(_opened(database)).entries(child, Choice(), is_unread)
+                yield from stack.enter_context(_opened(database)).entries(child, Choice(), exclusions)
             # Beside tables, a text file is far more often their description than one of them.
             elif parquet.is_parts(child) if child.is_dir() else suffix in READERS and suffix != ".txt":
                 yield from (parquet.read if child.is_dir() else READERS[suffix])(child)
@@ -141,8 +133,6 @@ def _table(name: str, raw: RawTable, dropped: Collection[str], formats: Mapping[
     for column in formats:
         if column not in (*raw.rows.column_names, *dropped):
             raise InputError(f"Table {name!r} has no column {column!r}. Correct the name in its configuration.")
-    if not raw.rows.num_rows:
-        raise InputError(f"Table {name!r} has no rows. Fill it, or leave it out with --exclude {name}.")
     kept = [column for column in raw.rows.column_names if column not in dropped]
     if not kept:
         raise InputError(f"Every column of table {name!r} is excluded. Exclude the table instead.")

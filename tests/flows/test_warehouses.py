@@ -32,7 +32,12 @@ def test_a_table_of_every_type_goes_from_postgres_to_postgres(project, postgres,
     for column in ("batch", "opted_in", "mood", "branch", "region", "term", "opens"):
         real, made = both(f"DISTINCT {column}::text FROM {{}} ORDER BY 1")
         assert made == real, column
-    for measure in ("(valid_to = 'infinity')::int", "price / 900", "extract(epoch FROM wait) / 540000"):
+    for measure in (
+        "(valid_to = 'infinity')::int",
+        "(ends = 'infinity')::int",
+        "price / 900",
+        "extract(epoch FROM wait) / 540000",
+    ):
         real, made = both(f"avg({measure})::float FROM {{}}")
         assert made[0][0] == pytest.approx(real[0][0], abs=0.05), measure
     assert both("avg((extract(hour FROM seen) BETWEEN 9 AND 16)::int) > 0.9 FROM {}") == [[(True,)]] * 2

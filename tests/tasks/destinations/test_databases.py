@@ -45,6 +45,13 @@ def test_keys_and_constraints_come_back_night_after_night(target, shop, publish)
     assert target.run("SELECT snapshot, report FROM _rowloom") == [(publish.last, "<p>Made up.")]
 
 
+def test_an_empty_table_is_published_with_its_keys(target, shop, publish):
+    shop.run("DELETE FROM a_lines")
+    assert publish.copy(shop.url, target.url) == []
+    made = sources.read(target.url).tables["a_lines"]
+    assert (made.rows.shape, made.key, len(made.references)) == ((0, 5), ("id",), 2)
+
+
 def test_keys_that_were_inferred_or_lead_nowhere(target, publish):
     inferred = (Reference(("code",), "parents", ("code",)), Reference(("code",), "unpublished", ("id",)))
     children = SourceTable("children", pa.table({"code": ["a", None]}), ("gone",), inferred)

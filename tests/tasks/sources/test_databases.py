@@ -11,11 +11,12 @@ import pytest
 import servers
 from warehouse_tables import EVERY_TYPE, SHOP
 
-from rowloom.errors import InputError
+from rowloom.errors import InputError, RowloomError
 from rowloom.tasks import locations, sources
 from rowloom.tasks.databases import checks
 from rowloom.tasks.sources import Choice, Reference, alchemy, reading, spool
 from rowloom.tasks.sources import postgres as postgres_source
+from rowloom.tasks.sources.catalog import Exclusions
 
 
 @pytest.fixture(params=["postgres", "mariadb", "sqlite_file", "duckdb_file", "postgres through SQLAlchemy"])
@@ -60,6 +61,12 @@ def test_keys_and_constraints_are_reported(database):
         {"shop": "a", "n": 1, "code": 7},
         {"shop": "b", "n": 1, "code": None},
     ]
+
+
+def test_an_empty_table_has_the_types_of_a_full_one(database):
+    full = sources.read(database.url).tables["a_lines"].rows
+    database.run("DELETE FROM a_lines WHERE id = 1; DELETE FROM a_lines WHERE id = 2; DELETE FROM a_lines")
+    assert sources.read(database.url).tables["a_lines"].rows.equals(full[:0])
 
 
 def test_an_excluded_column_takes_its_keys_along(database):
@@ -110,7 +117,7 @@ def test_all_tables_are_of_one_moment(server):
     server.run("CREATE TABLE a AS SELECT 1 AS x; CREATE TABLE b AS SELECT 1 AS x")
     url, sizes = locations.parse(server.url), []
     with (postgres_source if url.system == "postgresql" else alchemy).opened(url) as catalog:
-        for _, load in catalog.entries(url, Choice(), lambda name: False):
+        for _, load in catalog.entries(url, Choice(), Exclusions()):
             sizes.append(len(load().rows))
             server.run("INSERT INTO b VALUES (2)")
     assert sizes == [1, 1]
@@ -121,7 +128,7 @@ def test_a_table_cannot_be_emptied_before_its_turn(postgres):
 
     postgres.run("CREATE TABLE a AS SELECT 1 AS x; CREATE TABLE b AS SELECT 1 AS x")
     with postgres_source.opened(locations.parse(postgres.url)) as catalog:
-        next(catalog.entries("", Choice(), lambda name: False))
+        next(catalog.entries("", Choice(), Exclusions()))
         with pytest.raises(psycopg.errors.LockNotAvailable):
             postgres.run("SET lock_timeout = 1; TRUNCATE b")
 
@@ -242,10 +249,24 @@ def test_duckdb_types(duckdb_file):
 
 
 def test_a_cell_in_a_servers_error_is_not_quoted(postgres, duckdb_file):
+    late = "CASE n WHEN 500000 THEN 'marker' ELSE '1' END"
     for each in (postgres, duckdb_file):
-        each.run("CREATE TABLE t AS SELECT 'marker' AS x")
+        each.run(f"CREATE TABLE t AS SELECT {late} AS x FROM generate_series(1, 500000) AS numbers (n)")
         message = refusal(each.url, choice=Choice(queries={"q": "SELECT x::integer FROM t"}))
         assert "table 'q' cannot be read" in message and "marker" not in message
+
+
+@pytest.mark.parametrize(
+    ("failing", "error", "cause"),
+    [
+        ("1 / (n - 9000)", InputError, "division by zero"),
+        ("pg_terminate_backend(pg_backend_pid())::int", RowloomError, "lost"),
+    ],
+)
+def test_a_failure_part_way_gives_no_short_table(postgres, failing, error, cause):
+    query = f"SELECT CASE n WHEN 9000 THEN {failing} ELSE n END AS x FROM generate_series(1, 90000) AS n"
+    with pytest.raises(error, match=cause):
+        sources.read(postgres.url, choice=Choice(queries={"q": query}))
 
 
 def test_the_password_may_come_from_the_environment(server, monkeypatch):

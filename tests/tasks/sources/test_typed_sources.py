@@ -17,6 +17,7 @@ from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
 from rowloom.tasks import sources
 from rowloom.tasks.sources import Reference, sqlite
+from rowloom.tasks.sources.catalog import Exclusions
 
 
 def database(path, script):
@@ -190,7 +191,7 @@ def test_sqlite_tables_are_of_one_moment(tmp_path):
     )
     sizes = []
     with sqlite.opened(Path(path)) as catalog:
-        for _, load in catalog.entries(path, sources.Choice(), lambda name: False):
+        for _, load in catalog.entries(path, sources.Choice(), Exclusions()):
             sizes.append(len(load().rows))
             database(path, "INSERT INTO b VALUES (2)")
     assert sizes == [1, 1]
