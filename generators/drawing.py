@@ -67,7 +67,7 @@ class Source:
             size = math.ceil((wanted - found) / self.hit_rate)
             size = math.ceil(size / math.ceil(size / CHUNK_ROWS))
             drawn = self.steered(size, rng) if self.steered else (self.sampler.draw(size, rng), np.zeros(size))
-            parts.append(self._weigh(*drawn, rng))
+            parts.append(self._weigh(drawn[0], drawn[1], rng))
             found, budget = found + len(parts[-1][0]), budget - size
         if found < n_rows and not self.steered:
             raise InputError(f"Under one row in {BUDGET} can obey all of the table's rules at once. Leave some out.")

@@ -43,7 +43,7 @@ def impute(
         else:
             completed[0] = best_guess(values[block], gaps, draws, is_label, int(rng.integers(2**32)))
         filled[:, np.searchsorted(rows, block[gaps.any(axis=1)])] = completed[:, gaps.any(axis=1)]
-    filled = mend_gaps(codec, sampler, np.where(missing[rows], filled, encoded[rows]), missing[rows], rng)
+    filled[:] = mend_gaps(codec, sampler, np.where(missing[rows], filled, encoded[rows]), missing[rows], rng)
     frames = [frame.copy() for _ in filled]
     for result, draw in zip(frames, filled, strict=True):
         for column, gaps, x in zip(codec.learnt, is_null.T, draw.T, strict=False):

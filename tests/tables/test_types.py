@@ -99,6 +99,14 @@ def test_zones_far_dates_times_and_intervals(rng):
     assert (made["wait"].dt.seconds % 60 == 0).all()
 
 
+def test_a_lone_postcode_with_nulls_gets_no_more_of_them(rng):
+    place = np.where(rng.random(N) < 0.7, rng.integers(0, 40, N) * 20, rng.integers(0, 800, N))
+    real = pd.Series(10_000 + 97 * place).mask(rng.random(N) < 0.1)
+    made = sample_of(real.to_frame("zip"))["zip"]
+    assert made.isna().mean() == pytest.approx(0.1, abs=0.02)
+    assert made.nunique() == 40 and made.isin(real).all()
+
+
 @pytest.mark.parametrize("has_state", [False, True])
 def test_integer_postcodes_are_real_ones_that_contradict_no_other_place(rng, has_state):
     place = np.where(rng.random(N) < 0.7, rng.integers(0, 40, N) * 20, rng.integers(0, 800, N))

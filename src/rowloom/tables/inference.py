@@ -24,7 +24,7 @@ def infer_schema(
     person: Sequence[Name] | None = None,
     kinds: Mapping[Name, Kind] = MappingProxyType({}),
     sensitive: Iterable[Name] = (),
-    limits: Mapping[Name, Limits] = MappingProxyType({}),
+    limits: Mapping[str, Limits] = MappingProxyType({}),
     rules: Iterable[str] = (),
     find_rules: bool = True,
     read_text: bool = True,

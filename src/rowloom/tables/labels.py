@@ -63,7 +63,7 @@ class LabelCodec:
         other, n_rare = None, len(series) - counts.sum()
         treatment = "Rare labels were redrawn from the common ones." if n_rare else ""
         stand_ins = _stand_ins(name, distinct, limits)
-        if borrows := bool(stand_ins == [0] and is_only_place and 0 < n_rare <= len(series) / 2):
+        if borrows := bool(0 in stand_ins and is_only_place and 0 < n_rare <= series.count() / 2):
             treatment = "Rare postcodes became the nearest common one."
         elif n_rare >= REDRAWN_SHARE * len(series) and stand_ins:
             labels, other = _with_other(labels, stand_ins[0])
@@ -91,10 +91,10 @@ class LabelCodec:
 
     def borrowed(self, series: pd.Series) -> Floats:
         """The code of the nearest label."""
-        numbers = self.labels.to_numpy(np.float64)
-        order, x = np.argsort(numbers), series.to_numpy(np.float64, na_value=np.nan)
+        numbers, x = (cells.to_numpy(np.float64, na_value=np.nan) for cells in (self.labels, series))
+        order = np.argsort(numbers)[: self.labels.count()]
         borders = numbers[order[:-1]] / 2 + numbers[order[1:]] / 2
-        return np.where(np.isnan(x), -1.0, order[np.searchsorted(borders, x)])
+        return np.where(np.isnan(x), self.encode(series), order[np.searchsorted(borders, x)])
 
     def is_null(self, values: Floats) -> np.ndarray:
         return np.isin(values, np.flatnonzero(self.labels.isna()))
@@ -130,7 +130,7 @@ def _is_scale(dtype: pd.CategoricalDtype) -> bool:
 def _stand_ins(name: Name, labels: pd.Series, limits: Limits) -> list[str | int | None]:
     """What may stand for the rare labels, the best first."""
     held = pd.api.types.infer_dtype(labels.dropna().astype(object))
-    is_postcode = held == "integer" and headings.POSTCODE.search(headings.words(name))
+    is_postcode = held in ("integer", "floating") and headings.POSTCODE.search(headings.words(name))
     has_null = not (isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biu")
     fits = {
         OTHER: held == "string" and not limits.closed and (limits.width or len(OTHER)) >= len(OTHER),

@@ -271,7 +271,9 @@ def _may_hold_names(column: Profile) -> bool:
     """Whether the values look like names, in words that are unfamiliar, and the heading does not say what else."""
     if column.is_named(headings.THING, headings.SORT) or column.n_distinct < 5:
         return False
-    share = np.mean([text[0].isupper() for text in column.sample] or [0])
-    is_full = column.share(rf"{_WORD}(,? {_WORD}){{1,3}}( ?\d+)?") >= 0.7 and (share >= 0.7 or column.n_distinct > FEW)
-    is_single = column.share(r"(?=.{4})" + _WORD) >= 0.7 and share >= 0.7 and column.n_distinct > FEW
+    are_capitalised = sum(text[0].isupper() for text in column.sample) >= 0.7 * len(column.sample)
+    is_full = column.share(rf"{_WORD}(,? {_WORD}){{1,3}}( ?\d+)?") >= 0.7 and (
+        are_capitalised or column.n_distinct > FEW
+    )
+    is_single = column.share(r"(?=.{4})" + _WORD) >= 0.7 and are_capitalised and column.n_distinct > FEW
     return (is_full or is_single) and sum(map(has_ordinary_word, column.sample)) < 0.35 * len(column.sample)

@@ -63,7 +63,7 @@ class Combination:
         values = blank._blurred(values, is_shared)
         values = values[:, is_shared(values)]
         _, first, counts = np.unique(_hashes(values), return_index=True, return_counts=True)
-        share = 100 * len(values.T) // (len(people) if known.mean() > 1 - REDRAWN_SHARE else len(known)) / 100
+        share = 100 * len(values.T) // (len(people) if known.mean() > 1 - REDRAWN_SHARE else known.size) / 100
         return replace(blank, allowed=values[:, first], counts=counts.astype(np.float64), share=share)
 
     def broken(self, columns: Floats) -> Mask:

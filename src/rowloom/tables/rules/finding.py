@@ -129,7 +129,7 @@ def _sums(columns: Floats, slacks: Floats, n_values: Ints, refs: Sequence[Ref]) 
                     rest = columns[terms[i]] - factors @ columns[others]
                     middle = (np.nanmin(rest) + np.nanmax(rest)) / 2
                     for constant in (0.0, *(round(float(middle), places) for places in (0, 2, 6))):
-                        total = _weighted_sum([refs[j] for j in others], factors.tolist(), constant)
+                        total = _weighted_sum([refs[j] for j in others.tolist()], factors.tolist(), constant)
                         forms[Comparison(refs[terms[i]], "==", total)] = None
         yield list(forms)
 
@@ -204,8 +204,8 @@ def _combinations(
         strays, lone, new = screens.pairings(codes, x)
         decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new))
         is_sparse = is_label & is_label[x] & (lone == 0) & (new >= max(EVIDENCE, len(sample) // 20))
-        pairs += [(new[y], {free[x], free[y]}) for y in np.flatnonzero(is_sparse)]
-        places = {free[x], *(free[y] for y in decided)}
+        pairs += [(new[y], {free[x], free[y]}) for y in np.flatnonzero(is_sparse).tolist()]
+        places = {free[x], *(free[y] for y in decided.tolist())}
         if len(set(group[list(places)])) > 1 and Combination.fit(places, source).share >= KEPT_SHARE:
             link(places)
             yield places

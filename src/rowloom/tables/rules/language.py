@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _WORD = r"[^\W\d]\w*"
 _NAME = rf'"(?:[^"]|"")*"|`[^`]*`|{_WORD}(?: +\w+)*'
 _TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)|(?P<name>{_NAME})|[<>=!]=|<>|[-+*/(),.<>=]|\s+")
 _SPELT = {"=": "==", "<>": "!="}
-_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _SYMBOLS |= {ast.LtE: "<=", ast.Lt: "<", ast.GtE: ">=", ast.Gt: ">", ast.Eq: "==", ast.NotEq: "!="}
 _EXAMPLES = '"paid <= billed", "gross == net + freight", "fixed(zone, depot)" or "null_together(loan, rate)"'
 
@@ -135,11 +135,11 @@ def parse(text: str) -> tuple[Rule, ...]:
 
 
 def evaluate(expression: Expression, column: Callable[[str | int], Any]) -> Any:
-    """The value of an expression within one table. `column` gives a column's value or values."""
+    """The value of an expression that has no sum. `column` gives a column's value or values."""
     if isinstance(expression, Operation):
         return OPERATIONS[expression.symbol](evaluate(expression.left, column), evaluate(expression.right, column))
     # NumPy's floats divide by zero as its arrays do.
-    return column(expression.column) if isinstance(expression, Ref) else np.float64(expression)
+    return column(expression.column) if isinstance(expression, Ref) else np.float64(cast(float, expression))
 
 
 def isolate(ref: Ref, left: Expression, right: Expression) -> Expression:
@@ -147,13 +147,15 @@ def isolate(ref: Ref, left: Expression, right: Expression) -> Expression:
     if ref in refs_in(right):
         left, right = right, left
     while isinstance(left, Operation):
-        inverse = {"+": "-", "-": "+", "*": "/", "/": "*"}[left.symbol]
-        if ref in refs_in(left.left):
-            left, right = left.left, Operation(inverse, right, left.right)
-        elif left.symbol in "+*":
-            left, right = left.right, Operation(inverse, right, left.left)
+        symbol, first, second = left.symbol, left.left, left.right
+        inverse = {"+": "-", "-": "+", "*": "/", "/": "*"}[symbol]
+        if ref in refs_in(first):
+            left, right = first, Operation(inverse, right, second)
         else:
-            left, right = left.right, Operation(left.symbol, left.left, right)
+            left, right = (
+                second,
+                Operation(inverse, right, first) if symbol in "+*" else Operation(symbol, first, right),
+            )
     return right
 
 

@@ -37,7 +37,7 @@ class Nulls:
                 null, values = [np.nan] * codec.nullable, [codec.low]
             else:
                 is_null = (codec.labels.isna() if place < source.n_learnt else codec.labels).to_numpy(bool)
-                null, values = np.flatnonzero(is_null).tolist(), np.flatnonzero(~is_null).tolist()
+                null, values = ([*map(float, np.flatnonzero(mask))] for mask in (is_null, ~is_null))
             always = always if null and values else bool(null)
             nulls.append(null[0] if null else np.nan)
             fillers.append(values[0] if values else null[0])

@@ -132,7 +132,7 @@ class Rhythm:
     def _usual(self, columns: Floats) -> Mask:
         return ~np.isnan(columns[self.place]) & ~np.isin(columns[self.place], self.spikes)
 
-    def _moments(self, local: Floats) -> Floats:
+    def _moments(self, local: Floats | Ints) -> Floats:
         moments = local - _offsets(self.codec, local - _offsets(self.codec, local))
         return np.clip(self.codec.scale.snap(moments), *self.bounds)
 
@@ -142,7 +142,7 @@ def local_days(codec: NumberCodec, moments: Floats) -> Ints:
     return ((moments + _offsets(codec, moments)) // DAY).astype(np.int64)
 
 
-def _offsets(codec: NumberCodec, moments: Floats) -> Floats:
+def _offsets(codec: NumberCodec, moments: Floats | Ints) -> Floats:
     """How many seconds the column's zone is ahead of UTC at each moment."""
     if not (zone := getattr(codec.scale.type, "tz", None)):
         return np.zeros(len(moments))

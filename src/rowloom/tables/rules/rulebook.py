@@ -111,7 +111,12 @@ class Rulebook:
 
     def breaks(self, values: Floats) -> Ints:
         """How many rules each row breaks."""
-        parts = (*self.nulls, *self.combinations, *self.checks, self.order)
+        parts: tuple[Nulls | Combination | Check | Order, ...] = (
+            *self.nulls,
+            *self.combinations,
+            *self.checks,
+            self.order,
+        )
         return np.sum([part.broken(values.T) for part in parts], axis=0)
 
     def derived(self, values: Floats) -> Mask:
@@ -127,8 +132,8 @@ class Rulebook:
 
     @cached_property
     def _places(self) -> list[int]:
-        grouped = (place for part in (*self.nulls, *self.combinations) for place in part.places)
-        return sorted({*grouped, *self._numbers, *(rhythm.place for rhythm in self.rhythms)})
+        groups = [nulls.places for nulls in self.nulls] + [each.places for each in self.combinations]
+        return sorted({rhythm.place for rhythm in self.rhythms}.union(self._numbers, *groups))
 
     @cached_property
     def _usual_schedule(self) -> list[tuple[Check, int]]:

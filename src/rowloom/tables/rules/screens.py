@@ -70,8 +70,9 @@ def pairings(codes: Ints, x: int) -> Ints:
 
 def sums(columns: Floats) -> Iterator[tuple[Ints, Floats, float]]:
     """Columns, weights under which they add up to nearly a constant, and by how much the sum varies."""
-    chosen, rows = [], np.ones(columns.shape[1], bool)
-    for column in np.argsort(np.isnan(columns).sum(axis=1), kind="stable"):
+    chosen: list[int] = []
+    rows = np.ones(columns.shape[1], bool)
+    for column in np.argsort(np.isnan(columns).sum(axis=1), kind="stable").tolist():
         if (rows & ~np.isnan(columns[column])).sum() >= max(len(chosen) + 30, len(rows) // 10):
             chosen.append(column)
             rows &= ~np.isnan(columns[column])
