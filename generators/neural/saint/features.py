@@ -1,7 +1,7 @@
 """A predictor's view of a DataFrame: numbers, dates and labels, any of them with nulls."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,7 @@ from rowloom.generators.marginal import Marginal
 from rowloom.generators.neural.saint.reader import Reader, masked
 from rowloom.tables.crowds import Floats
 
-Kind = Literal["numbers", "dates", "durations"]
-KINDS: dict[str, Kind] = {
+KINDS = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "numbers"),
     **dict.fromkeys(["datetime64", "datetime", "date"], "dates"),
     **dict.fromkeys(["timedelta64", "timedelta"], "durations"),
@@ -26,7 +25,7 @@ KINDS: dict[str, Kind] = {
 class Feature:
     """`holds` is a column's kind or its labels. A label or a null that training never met is read as masked."""
 
-    holds: Kind | pd.Index
+    holds: str | pd.Index
     reader: Reader
 
     @classmethod
@@ -53,7 +52,7 @@ def _codes(series: pd.Series, labels: pd.Index) -> Floats:
     return np.where(series.isna(), len(labels), labels.get_indexer(series.astype(object))).astype(np.float64)
 
 
-def _floats(series: pd.Series, kind: Kind) -> Floats:
+def _floats(series: pd.Series, kind: str) -> Floats:
     if series.isna().all():
         return np.full(len(series), np.nan)
     if KINDS.get(pd.api.types.infer_dtype(series)) != kind:
