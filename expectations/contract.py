@@ -35,7 +35,7 @@ class Contract:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, schema: pa.Schema, key: Sequence[str] = ()) -> Self:
-        null_shares = {name: float(frame[name].isna().mean()) for name in schema.names}
+        null_shares = {name: float(frame[name].isna().sum() / max(len(frame), 1)) for name in schema.names}
         return cls(_types(schema), null_shares, tuple(key), len(frame))
 
 
@@ -44,7 +44,7 @@ def source_breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract) 
     import great_expectations.expectations as gxe
 
     halved = f"it has shrunk from {contract.rows:,} rows to half of that or less"
-    promises = {halved: gxe.ExpectTableRowCountToBeBetween(min_value=contract.rows // 2 + 1)} | {
+    promises = {halved: gxe.ExpectTableRowCountToBeBetween(min_value=contract.rows // 2 + bool(contract.rows))} | {
         f"column {name!r} is flooded with nulls": gxe.ExpectColumnValuesToNotBeNull(column=name, mostly=present)
         for name, share in contract.null_shares.items()
         if name in frame and (present := 1 - share - NULL_FLOOD) > 0

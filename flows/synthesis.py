@@ -9,8 +9,8 @@ from rowloom import config as configuration
 from rowloom.errors import InputError
 from rowloom.flows.opening import Summary, changed_tables, summarize
 from rowloom.generators.registry import is_neural
-from rowloom.tasks import modelling, neural, public, publishing
-from rowloom.tasks.planning import Table
+from rowloom.tasks import modelling, neural, public, publishing, related
+from rowloom.tasks.planning import Group, Table
 from rowloom.tasks.run import Run, open_run
 from rowloom.tasks.services import start_services
 from rowloom.tasks.step import without_cells
@@ -50,20 +50,32 @@ def _steps(run: Run) -> Summary:
 def _publish(run: Run, tables: list[Table]) -> list[str]:
     start_services(run)
     for table in tables:
-        if table.candidates:
-            _learn(run, table)
-        else:
+        if not table.candidates:
             public.copy(run, table)
-    for table in tables:
-        if table.candidates:
-            publishing.register(run, table)
+    learnt = [table for table in tables if table.candidates]
+    for unit in dict.fromkeys(table.unit for table in learnt):
+        _learn(run, unit, [table for table in learnt if table.unit is unit])
+    for table in learnt:
+        publishing.register(run, table)
     return publishing.publish(run) + modelling.notes(run, tables)
 
 
-def _learn(run: Run, table: Table) -> None:
-    modelling.split(run, table)
-    _train(run, table)
-    modelling.choose(run, table)
+def _learn(run: Run, unit: Table | Group, tables: list[Table]) -> None:
+    for table in tables:
+        modelling.split(run, table)
+    _train(run, unit)
+    if isinstance(unit, Group):
+        related.codecs(run, unit)
+    modelling.choose(run, unit)
+    if isinstance(unit, Group):
+        related.draw(run, unit, model=modelling.winner(run, unit))
+    for table in tables:
+        _judge(run, table)
+    if isinstance(unit, Group):
+        related.measure_joins(run, unit)
+
+
+def _judge(run: Run, table: Table) -> None:
     modelling.sample(run, table)
     modelling.validate_output(run, table)
     verdict = modelling.gate(run, table)
@@ -73,7 +85,7 @@ def _learn(run: Run, table: Table) -> None:
         publishing.refuse(run, table)
 
 
-def _train(run: Run, table: Table) -> None:
+def _train(run: Run, table: Table | Group) -> None:
     """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
     entrants, has_gpu = modelling.entrants(run, table), run.result(start_services).has_gpu
     networks = [partial(modelling.train_neural, run, table, name) for name in entrants if is_neural(name)]

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,8 @@ from rowloom.tables.schema import Name, TableSchema
 
 BATCH_ROWS = 2**15
 Shares = Mapping[Name, Mapping[Any, float]]
+
+storage.LOADERS["related-table"] = lambda _: import_module("rowloom.generators.related.model")
 
 
 @storage.stored("model")
@@ -139,11 +142,11 @@ class Model:
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
-    """The model that `Model.save` wrote to `folder`."""
+    """The model that `Model.save` wrote to `folder`. That of a related table can only `sample`."""
     model = storage.read(Path(folder))
-    if not isinstance(model, Model):
+    if not hasattr(model, "sample"):
         raise InputError(f"{folder} holds no rowloom model.")
-    return model
+    return cast(Model, model)
 
 
 def whole_number(name: str, value: object, least: int = 0) -> int:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -10,12 +11,13 @@ import yaml
 from rowloom.config import Config
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import headcount
-from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
+from rowloom.tables.related.graph import Graph
+from rowloom.tables.related.keys import ForeignKey
 from rowloom.tables.rules.finding import EVIDENCE
 from rowloom.tables.rules.language import Rule
 from rowloom.tables.schema import Kind, Name, TableSchema
-from rowloom.tasks import decisions, intake, sources
+from rowloom.tasks import decisions, intake, relations, sources
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, without_secrets
 
 _LEARNT, _MADE = (", ".join(kind for kind in Kind if kind.is_learnt == is_learnt) for is_learnt in (True, False))
@@ -44,18 +46,50 @@ def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
         "# scale: 1  # synthetic rows for each real one",
         "\ntables:",
     ]
-    undecided = []
-    for name, table in source.tables.items():
-        frame, limits = sources.to_frame(table.rows), intake.limits(table.rows.schema, table.definition)
-        schema = infer_schema(frame, name, key=table.key or None, limits=limits, read_text=False)
-        settings = [*_keys(schema), *_columns(schema)]
-        if question := decisions.question(frame, schema, b"", accepted=False):
+    frames = {name: sources.to_frame(table.rows) for name, table in source.tables.items() if table.rows.num_rows}
+    keys, schemas = relations.foreign_keys(config, frames, source.tables), {}
+    for name, frame in frames.items():
+        table = source.tables[name]
+        limits = intake.limits(table.rows.schema, table.definition)
+        schemas[name] = relations.infer(frame, name, keys, key=table.key or None, limits=limits, read_text=False)
+    groups, questions = decisions.review(config, frames, schemas, keys, (), b"")
+    graphs = {name: group.graph for group in groups for name in group.graph.private}
+    lines[-1:-1] = _diagram([group.graph for group in groups])
+    for name, frame in frames.items():
+        schema, graph = schemas[name], graphs.get(name)
+        owner = edge.parent if graph and (edge := graph.owner(name)) and edge.parent in frames else None
+        key = graph.schema(name).key if graph else schema.key
+        settings = [
+            *_keys(replace(schema, key=key if set(key) <= set(frame) else ()), owner),
+            *_references(name, keys),
+            *_columns(schema),
+        ]
+        if question := questions.get(name):
             settings[:0] = [f"# DECIDE: this table {question.reason}", f"# {question.setting}: true"]
-            undecided.append(name)
         people = person_ids(frame, schema)
         settings += _rules(TableCodec.fit(frame, schema, people).rules.found if headcount(people) >= EVIDENCE else ())
         lines += [f"  {_scalar(name)}:", *(f"    {line}" for line in settings), ""]
-    return "\n".join(lines), undecided
+    return "\n".join(lines), list(questions)
+
+
+def _diagram(graphs: Sequence[Graph]) -> list[str]:
+    def tree(graph: Graph, table: str, depth: int) -> Iterator[str]:
+        others = [_scalar(edge.parent) for edge in (*graph.links, *graph.late) if edge.child == table]
+        branch = "   " * (depth - 1) + "└─ " * bool(depth)
+        yield f"#   {branch}{_scalar(table)}{'  → ' * bool(others)}{', '.join(others)}"
+        for edge in (edge for edge in graph.owners if edge.parent == table):
+            yield from tree(graph, edge.child, depth + 1)
+
+    lines = [line for g in graphs for table in g.private if not g.owner(table) for line in tree(g, table, 0)]
+    return (
+        ["\n# Rows belong to the person of the table above theirs, and point (→) to others:", *lines] if lines else []
+    )
+
+
+def _references(table: str, keys: Sequence[ForeignKey]) -> Iterator[str]:
+    if own := [key for key in keys if key.table == table]:
+        yield "references:  # the table's foreign keys; no others are looked for"
+        yield from (f"  - {{columns: {_list(k.columns)}, table: {_scalar(k.parent)}, to: {_list(k.to)}}}" for k in own)
 
 
 def _location(key: str, text: str, password_variable: str) -> str:
@@ -66,9 +100,11 @@ def _location(key: str, text: str, password_variable: str) -> str:
     return f"{key}: {_scalar(safe)}  # put the password in the environment variable {password_variable}"
 
 
-def _keys(schema: TableSchema) -> Iterator[str]:
+def _keys(schema: TableSchema, owner: str | None) -> Iterator[str]:
     yield f"key: {_list(schema.key)}  # unique in each row" if schema.key else "# key: []  # none was found"
-    if schema.person:
+    if owner:
+        yield f"# A row belongs to the person of its row in {_scalar(owner)}."
+    elif schema.person:
         yield f"person: {_list(schema.person)}  # whom to protect; one person may have many rows"
     else:
         yield "# person: []  # none was found, so each row counts as a person"
@@ -96,5 +132,7 @@ def _list(names: Iterable[Name]) -> str:
 def _scalar(name: Name) -> str:
     """`name` on one line, in quotes if YAML would read anything else into it."""
     style = None if str(name).isprintable() else '"'
-    options = {"default_style": style, "default_flow_style": True, "allow_unicode": True, "width": math.inf}
-    return yaml.safe_dump([str(name)], **options).strip()[1:-1]
+    listed = yaml.safe_dump(
+        [str(name)], default_style=style, default_flow_style=True, allow_unicode=True, width=math.inf
+    )
+    return listed.strip()[1:-1]

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowloom.errors import ContractError, InputError
+from rowloom.errors import ContractError
 from rowloom.expectations.contract import source_breaches
 from rowloom.tables.identifiers import headings
 from rowloom.tables.schema import Limits
@@ -90,7 +90,6 @@ def ingest(run: Run) -> Intake:
     source = _read(run)
     left_out = dict.fromkeys(source.excluded, EXCLUDED) | dict.fromkeys(_newcomers(run, source), NEW)
     tables = {name: _without(table, left_out, NEW) for name, table in source.tables.items() if name not in left_out}
-    _check_unrelated(run, {name: _without(table, left_out, EXCLUDED) for name, table in tables.items()})
     staged = {}
     for number, (name, table) in enumerate(tables.items()):
         folder, hidden = run.pipeline.staging / str(number), tuple(_among(table, left_out, EXCLUDED))
@@ -170,14 +169,3 @@ def _among(table: sources.SourceTable, left_out: dict[str, str], reason: str) ->
 
 def _without(table: sources.SourceTable, left_out: dict[str, str], reason: str) -> sources.SourceTable:
     return table.without(_among(table, left_out, reason))
-
-
-def _check_unrelated(run: Run, tables: dict[str, sources.SourceTable]) -> None:
-    public = {name for name in tables if run.config.table(name).public}
-    links = [link for link in survey.links(tables) if not {link.table, link.parent} <= public]
-    if links:
-        more = f", and {len(links) - 1} more such links" if len(links) > 1 else ""
-        raise InputError(
-            f"The tables are related ({links[0]}{more}), and this version would break their joins. "
-            "Exclude the tables or the columns that refer to others."
-        )

@@ -12,16 +12,23 @@ from rowloom.tasks.planning import Table
 from rowloom.tasks.run import Run
 from rowloom.tasks.step import step
 
-NOTE = "Public reference data, copied as it is but for emails and phone numbers, which were replaced."
-
 _WITHIN_TEXT = {
     r"[\w.+-]+@[\w-]+(\.[\w-]+)+": "someone@example.org",
     r"\+\d[\d ()./-]{7,}\d|(\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b": "202-555-0100",
 }
 
 
+def note(table: Table) -> str:
+    if not table.contract.rows:
+        return "Empty in the source."
+    return "Public reference data, copied as it is but for emails and phone numbers, which were replaced."
+
+
 @step("Copying {}")
 def copy(run: Run, table: Table) -> None:
+    if not table.contract.rows:
+        pq.write_table(table.source.layout.empty_table(), table.output)
+        return
     frame, seed = table.frame(), table.seed("sampling")
     people, rng = person_ids(frame, table.schema), np.random.default_rng(seed)
     for column in table.schema.columns:

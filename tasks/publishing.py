@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import pyarrow.parquet as pq
 
 from rowloom.expectations.report.page import render
-from rowloom.tasks import files, modelling, public, sources
+from rowloom.tasks import files, modelling, public, related, sources
 from rowloom.tasks.destinations import Snapshot, TableFile
 from rowloom.tasks.intake import EXCLUDED, ingest
 from rowloom.tasks.planning import Table, plan
@@ -23,14 +23,14 @@ MANIFEST_VERSION = 1
 @step("Tracking {} in MLflow")
 def track(run: Run, table: Table) -> str:
     """Returns the id of MLflow's run."""
-    model, verdict = modelling.winner(run, table), run.result(modelling.gate, table)
+    model, verdict = modelling.winner(run, table.unit), run.result(modelling.gate, table)
     parameters = dict(model.parameters) | {
         "candidates": ",".join(modelling.entrants(run, table)),
         "scale": run.config.scale,
         "rows": modelling.output_rows(run, table),
     }
     metrics = verdict.metrics() | run.result(modelling.measure_fidelity, table)["scores"]
-    for generator, score in run.result(modelling.choose, table).scores.items():
+    for generator, score in run.result(modelling.choose, table.unit).scores.items():
         if score.detection is not None:
             metrics[f"contest.{generator}.detection"] = round(score.detection, 2)
     for (name, *subjects), seconds in run.seconds.items():
@@ -46,7 +46,7 @@ def register(run: Run, table: Table) -> int:
 
 @step("Reporting the refusal of {}")
 def refuse(run: Run, table: Table) -> NoReturn:
-    _write_operator_report(run, [table])
+    _write_operator_report(run, [table], has_joins=False)
     message = run.result(modelling.gate, table).message
     raise HeldError(f"{message}\nNothing was published. The operator's report is {run.operator_report}", table.name)
 
@@ -82,7 +82,9 @@ def publish(run: Run) -> list[str]:
 def _table_file(table: Table) -> TableFile:
     source = table.source
     key = source.key or table.contract.key
-    return TableFile(table.name, table.output, key, source.unique, source.references, source.definition)
+    found = (sources.Reference(tuple(map(str, k.columns)), k.parent, tuple(map(str, k.to))) for k in table.keys)
+    references = tuple(dict.fromkeys((*source.references, *found)))
+    return TableFile(table.name, table.output, key, source.unique, references, source.definition)
 
 
 def _csv_copy(table: Table) -> list[Path]:
@@ -112,7 +114,7 @@ def _manifest(run: Run, paths: dict[str, list[Path]]) -> dict[str, Any]:
 def _entry(run: Run, table: Table, paths: list[Path]) -> dict[str, Any]:
     checksums = {path.name: files.checksum(path) for path in paths}
     entry = {
-        "status": "public",
+        "status": "public" if table.contract.rows else "empty",
         "rows": modelling.output_rows(run, table),
         "generator": None,
         "model_version": None,
@@ -130,7 +132,7 @@ def _entry(run: Run, table: Table, paths: list[Path]) -> dict[str, Any]:
     verdict = run.result(modelling.gate, table)
     return entry | {
         "status": verdict.label if verdict.unverified else "passed",
-        "generator": run.result(modelling.choose, table).winner,
+        "generator": run.result(modelling.choose, table.unit).winner,
         "model": run.tracker.model_name(table.name),
         "model_version": run.result(register, table),
         "mlflow_run": run.result(track, table),
@@ -138,25 +140,31 @@ def _entry(run: Run, table: Table, paths: list[Path]) -> dict[str, Any]:
     }
 
 
-def _report(run: Run, tables: list[Table], *, operator: bool) -> str:
-    notes = {table.name: public.NOTE for table in run.result(plan) if not table.candidates} | run.result(
+def _report(run: Run, tables: list[Table], *, operator: bool, has_joins: bool = True) -> str:
+    notes = {table.name: public.note(table) for table in run.result(plan) if not table.candidates} | run.result(
         ingest
     ).left_out
     sections = [run.result(modelling.measure_fidelity, table) for table in tables]
-    return render(run.pipeline.name, sections, operator=operator, notes=notes)
+    groups = dict.fromkeys(table.group for table in tables if table.group and has_joins)
+    joins = [run.result(related.measure_joins, group) for group in groups]
+    return render(run.pipeline.name, sections, operator=operator, notes=notes, groups=joins)
 
 
-def _write_operator_report(run: Run, tables: list[Table]) -> None:
+def _write_operator_report(run: Run, tables: list[Table], *, has_joins: bool = True) -> None:
     run.operator_report.parent.mkdir(exist_ok=True)
-    files.replace(run.operator_report, _report(run, tables, operator=True))
+    files.replace(run.operator_report, _report(run, tables, operator=True, has_joins=has_joins))
 
 
 def _lines(run: Run, table: Table) -> list[str]:
     size = f"{table.name}: {modelling.output_rows(run, table):,} rows"
     if not table.candidates:
-        return [f"{size}, public, copied with emails and phone numbers replaced."]
+        return [
+            f"{size}, public, copied with emails and phone numbers replaced." if table.contract.rows else f"{size}."
+        ]
     section = run.result(modelling.measure_fidelity, table)
     detection = section["scores"].get("detection")
+    if table.group and not table.group.is_learnt(table.name):
+        return [f"{size} of placeholders, as it has too few people to learn from."]
     likeness = f", detection AUC {detection:.2f} (0.50 is perfect)" if detection else ""
     verdict = run.result(modelling.gate, table).message.removeprefix(f"Table {table.name!r}: ")
     return [f"{size} by {section['generator']}{likeness}.", f"  {verdict}"]

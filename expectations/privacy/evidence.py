@@ -1,6 +1,7 @@
 """The tables in the forms that the checks attack. Each form is made once, when a check first asks for it."""
 
 import hmac
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,13 +25,17 @@ FEW_TARGETS = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Real rows are the training rows and then the control rows, and real people are numbered in the same order."""
+    """Real rows are the training rows and then the control rows, and real people are numbered in the same order.
+
+    The columns `derived` follow from other tables, which are public or meet the gate themselves.
+    """
 
     codec: TableCodec
     training: pd.DataFrame
     control: pd.DataFrame
     synthetic: pd.DataFrame
     secret: bytes
+    derived: Collection[Name] = ()
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Randomness that repeats for the holder of the secret, whichever checks ran before."""

@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from rowloom.expectations.privacy.evidence import Evidence
 from rowloom.expectations.privacy.size import MIN_CONTROL, MIN_PEOPLE, too_small
 from rowloom.expectations.privacy.verdict import Outcome, Result, Verdict
 from rowloom.tables.codec import TableCodec
+from rowloom.tables.schema import Name, TableSchema
 
 MAX_ALPHA = 1e-5
 FALSE_REFUSALS_A_YEAR = 0.9
@@ -30,6 +32,19 @@ TOO_SMALL = Result(
 UNFINISHED = "Nothing is published unchecked. Mend the cause, or report it as a bug."
 
 
+@dataclass(frozen=True)
+class Related:
+    """What other tables add to one's gate: who a person is, the columns that follow from them, and more checks."""
+
+    person: str
+    derived: Collection[Name]
+    checks: Sequence[Check]
+
+
+def who(schema: TableSchema) -> str:
+    return f"A person is one {' and '.join(map(repr, schema.person))}" if schema.person else "A row is a person"
+
+
 def gate(
     codec: TableCodec,
     training: pd.DataFrame,
@@ -41,6 +56,7 @@ def gate(
     validation_people: int = 0,
     tables: int = 1,
     timeout: float = 3600.0,
+    related: Related | None = None,
 ) -> Verdict:
     """Attack `synthetic`, which was learnt from `training`, with `control` as the measure of chance.
 
@@ -50,9 +66,9 @@ def gate(
     schema = codec.schema
     if missing := [column.name for column in codec.learnt if column.name not in synthetic]:
         raise InputError(f"Table {schema.name!r}: the synthetic rows lack the column {missing[0]!r}.")
-    evidence = Evidence(codec, training, control, synthetic, secret)
+    evidence = Evidence(codec, training, control, synthetic, secret, related.derived if related else ())
     deadline = time.monotonic() + timeout
-    attempts = {check: _attempt(check, evidence, deadline) for check in CHECKS}
+    attempts = {check: _attempt(check, evidence, deadline) for check in (*CHECKS, *(related.checks if related else ()))}
     finished = {check: tests for check, tests in attempts.items() if not isinstance(tests, str)}
     n_tests = sum(sum(_weights(tests)) for tests in finished.values())
     alpha = min(MAX_ALPHA, FALSE_REFUSALS_A_YEAR / (365 * tables * max(n_tests, 1)))
@@ -63,7 +79,7 @@ def gate(
     copies = (test.statistic for test in finished.get(exact.CHECK, ()))
     return Verdict(
         table=schema.name,
-        person=f"A person is one {' and '.join(map(repr, schema.person))}" if schema.person else "A row is a person",
+        person=related.person if related else who(schema),
         people=people,
         unverified=small,
         unnoticed=next((test.unnoticed(alpha) for test in copies if isinstance(test, Ratio)), 0),

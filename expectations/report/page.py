@@ -33,9 +33,14 @@ OPERATOR_SCORES = {
 
 
 def render(
-    name: str, sections: Sequence[Mapping[str, Any]], *, operator: bool, notes: Mapping[str, str] | None = None
+    name: str,
+    sections: Sequence[Mapping[str, Any]],
+    *,
+    operator: bool,
+    notes: Mapping[str, str] | None = None,
+    groups: Sequence[Mapping[str, Any]] = (),
 ) -> str:
-    """`sections` come from `describe`. `notes` say why a table or column was copied as it is, or left out."""
+    """`sections` and `groups` come from the two `describe`s. `notes` say why something was copied or left out."""
     if newer := [section["format"] for section in sections if section["format"] > FORMAT_VERSION]:
         raise InputError(f"A stored report has format {newer[0]}, and this rowloom reads {FORMAT_VERSION}. Upgrade it.")
     environment = jinja2.Environment(
@@ -52,6 +57,7 @@ def render(
         ],
         operator=operator,
         notes=notes or {},
+        groups=groups,
         scores=SCORES | OPERATOR_SCORES if operator else SCORES,
         column_chart=lambda c: charts.column(tuple(c["names"]), tuple(c["real"]), tuple(c["synthetic"]), c["ordered"]),
         pair_chart=charts.pairs,

@@ -17,9 +17,6 @@ MAX_SCALE = 1000
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list of names, or one name standing for a list of one."""
 
-# Ignoring one of these would publish tables that break what the user declared.
-_UNSUPPORTED = {"references": "related tables are"}
-
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -32,8 +29,15 @@ class ColumnConfig(_Section):
     exclude: bool = False
 
 
+class ReferenceConfig(_Section):
+    columns: Names
+    table: str
+    to: Names = ()
+
+
 class TableConfig(_Section):
     key: Names | None = None
+    references: tuple[ReferenceConfig, ...] | None = None
     person: Names | None = None
     columns: dict[str, ColumnConfig] = {}
     rules: Names = ()
@@ -44,7 +48,8 @@ class TableConfig(_Section):
 
     @property
     def named_columns(self) -> set[str]:
-        return {*self.columns, *(self.key or ()), *(self.person or ())}
+        pointing = (name for reference in self.references or () for name in reference.columns)
+        return {*self.columns, *(self.key or ()), *(self.person or ()), *pointing}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -132,8 +137,7 @@ def _plain(node: yaml.Node, path: Path, depth: int) -> Any:
 def _explain(problem: ErrorDetails) -> str:
     place = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        feature = _UNSUPPORTED.get(str(problem["loc"][-1]))
-        return f"{place}: {feature} not supported by this version" if feature else f"{place}: unknown key"
+        return f"{place}: unknown key"
     if problem["type"] == "missing":
         return f"{place} is missing"
     message = problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)

@@ -3,6 +3,7 @@
 from rowloom.expectations.privacy.checks import (
     audit,
     exact,
+    history,
     inference,
     isolated,
     linkability,
@@ -18,6 +19,7 @@ CHECKS = [
     audit.CHECK,
     rare_values.CHECK,
     exact.CHECK,
+    history.CHECK,
     near.CHECK,
     isolated.CHECK,
     outliers.CHECK,

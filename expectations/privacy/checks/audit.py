@@ -9,14 +9,17 @@ from rowloom.expectations.privacy.bounds import Forbidden
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.evidence import Evidence
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.people import PERSON
 
 
 def run(evidence: Evidence) -> Iterator[Test]:
     yield Test(Forbidden(False))
-    for name in evidence.synthetic.columns.difference(evidence.codec.schema.names, sort=False):
+    for name in evidence.synthetic.columns.difference([*evidence.codec.schema.names, PERSON], sort=False):
         yield Test(Forbidden(True), name, "the undeclared column")
     derived = evidence.codec.rules.derived(evidence.raw[1]).T
     for column, values, is_derived in zip(evidence.codec.learnt, evidence.raw[1].T, derived, strict=True):
+        if column.name in evidence.derived:
+            continue
         if isinstance(column, NumberCodec):
             # A narrow type may round a bound outward.
             bounds = np.array([column.low, column.high])
@@ -35,7 +38,7 @@ def _identifiers(evidence: Evidence) -> Iterator[Test]:
     """A real identifier may appear in no replaced column. Chance matches are left to the rare-values check."""
     real = np.concatenate([np.zeros(0, np.uint64), *(real for real, _ in evidence.identifiers.values())])
     for name, (_, made) in evidence.identifiers.items():
-        if (known := pd.Series(made).isin(real).to_numpy() & (made != 0)).any():
+        if name not in evidence.derived and (known := pd.Series(made).isin(real).to_numpy() & (made != 0)).any():
             by_chance = evidence.codec.replaced[name].may_equal(evidence.synthetic[name][known])
             yield Test(Forbidden(not by_chance.all()), name, "real identifiers in")
 

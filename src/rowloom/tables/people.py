@@ -12,6 +12,8 @@ from rowloom.tables.schema import Name, TableSchema
 
 CONTROL_SHARE = 0.2
 VALIDATION_SHARE = 0.08
+PERSON = "person of the row"
+"""A column that is added to a related table's rows, whose person another table decides."""
 
 
 class Side(IntEnum):

@@ -12,6 +12,7 @@ from rowloom.tables.crowds import Ints
 from rowloom.tables.people import Side, person_hashes, split
 from rowloom.tables.related.graph import Edge, Graph, Path, end, is_people
 from rowloom.tables.related.keys import NULL, take
+from rowloom.tables.rules.language import Ref
 from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored
 
@@ -28,6 +29,10 @@ class Far:
 
     path: Path
     column: Name
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.column, self.path[-1].parent)
 
     def __str__(self) -> str:
         return " → ".join([*map(str, self.path), str(self.column)])

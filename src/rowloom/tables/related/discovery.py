@@ -40,9 +40,9 @@ def foreign_keys(frames: Mapping[str, pd.DataFrame], keys: Keys, declared: Seque
     singles = {name for name, column in targets if _is_key(column)}
     for child, parent in product(frames, frames):
         is_new = child != parent and not any({key.table, key.parent} == {child, parent} for key in found.values())
-        if is_new and (parent not in singles or len(keys.get(parent, ())) > 1):
-            if shared := _composite(frames[child], frames[parent], keys.get(parent, ()), found, parent):
-                found.setdefault((child, shared), ForeignKey(child, shared, parent, shared))
+        is_open = is_new and (parent not in singles or len(keys.get(parent, ())) > 1)
+        if is_open and (shared := _composite(frames[child], frames[parent], keys.get(parent, ()), found, parent)):
+            found.setdefault((child, shared), ForeignKey(child, shared, parent, shared))
     return [key for key in found.values() if key not in declared]
 
 

@@ -1,0 +1,50 @@
+"""Which rows break the declared rules across tables, worked out afresh from the rows themselves."""
+
+import numpy as np
+import pandas as pd
+
+from rowloom.generators.related.ties import far_of, floats, total_of
+from rowloom.generators.related.timeline import is_moment, seconds
+from rowloom.tables.crowds import Floats
+from rowloom.tables.related.database import Database
+from rowloom.tables.related.keys import hashes
+from rowloom.tables.rules.language import OPERATIONS, Comparison, Expression, Operation, Ref, Sum
+from rowloom.tables.scales import DAY
+
+ROUNDING = 0.005 + 1e-9
+"""What a product or a quotient may lose when it is rounded to cents."""
+
+
+def declared(database: Database) -> dict[str, np.ndarray]:
+    """As with a CHECK in SQL, a row with a null breaks nothing."""
+    rules = [(schema.name, rule) for schema in database.graph.schemas for rule in schema.outer_rules]
+    return {f"{table}: {rule}": _broken(database, table, rule) for table, rule in rules if isinstance(rule, Comparison)}
+
+
+def _broken(database: Database, table: str, rule: Comparison) -> np.ndarray:
+    if isinstance(rule.left, Ref) and isinstance(rule.right, Ref) and rule.symbol in ("==", "!="):
+        pair = pd.DataFrame({i: _column(database, table, ref) for i, ref in enumerate((rule.left, rule.right))})
+        is_equal = hashes(pair, [0]) == hashes(pair, [1])
+        return pair.notna().all(axis=1).to_numpy() & (is_equal != (rule.symbol == "=="))
+    with np.errstate(all="ignore"):
+        left, right = (_value(database, table, side) for side in (rule.left, rule.right))
+    slack = ROUNDING if {"*", "/"} & set(str(rule)) else 1e-9 * np.abs(left) + 1e-9
+    gap = left - right
+    return {"==": np.abs(gap) > slack, "!=": gap == 0, "<=": gap > slack, "<": gap >= 0}[rule.symbol]
+
+
+def _column(database: Database, table: str, ref: Ref) -> pd.Series:
+    return database.fetch(table, far_of(database, table, ref, "")) if ref.table else database.frames[table][ref.column]
+
+
+def _value(database: Database, table: str, part: Expression) -> Floats:
+    if isinstance(part, Operation):
+        return OPERATIONS[part.symbol](_value(database, table, part.left), _value(database, table, part.right))
+    if isinstance(part, Sum):
+        return total_of(database, table, "", part.ref, "").values(database)
+    if isinstance(part, Ref):
+        series = _column(database, table, part)
+        if series.dtype.kind == "m":
+            return series.dt.total_seconds().to_numpy() / DAY
+        return seconds(series) / DAY if is_moment(series) else floats(series)
+    return np.array(part)

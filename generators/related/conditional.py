@@ -1,0 +1,151 @@
+"""A table's columns, drawn given what is known of each row and the sibling before it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rowloom.generators.marginal import Marginal
+from rowloom.generators.related.follower import Columns, Context, Follower, Work
+from rowloom.generators.related.siblings import Siblings, rounds
+from rowloom.generators.training import marginal_of
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.schema import CROWD, Name, TableSchema
+from rowloom.tables.storage import stored
+
+MAX_LAGS = 12
+CHAIN = 128
+"""A longer history is drawn in pieces of this many rows, side by side."""
+TRIES = 6
+
+
+@stored("mark")
+@dataclass(frozen=True)
+class Mark:
+    """The `value` that a column has in the first row of each family, or with `is_last` the last, and in no other."""
+
+    place: int
+    value: float
+    is_last: bool
+
+    def found(self, values: Floats) -> np.ndarray:
+        return np.isnan(values[:, self.place]) if np.isnan(self.value) else values[:, self.place] == self.value
+
+
+@stored("conditional")
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """The generator sees the codec's features, then the context, then the previous sibling's features `lagged`.
+
+    The features `given` are known too. They are in the codec so that its rules can bind the others to them.
+    """
+
+    codec: TableCodec
+    given: Ints
+    context: Context
+    lagged: Ints
+    marks: tuple[Mark, ...]
+    follower: Follower
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        schema: TableSchema,
+        given: Collection[Name],
+        columns: Columns,
+        siblings: Siblings,
+        people: Ints,
+        work: Work,
+    ) -> Self:
+        codec, rng = _codec(frame, schema, given, people, work.secret), work.rng
+        places = np.flatnonzero([column.name in given for column in codec.learnt])
+        protected = codec.protect(codec.encode_features(frame), rng)
+        values = codec.rules.taught(protected, rng)
+        values[:, places] = protected[:, places]
+        drawn = np.setdiff1d(np.arange(len(codec.features)), places)
+        own = drawn[drawn < len(codec.learnt)]
+        has_histories = headcount(people[siblings.positions > 0]) >= CROWD
+        lagged = np.array(
+            [p for p in own if headcount(people[1:][_follows(siblings, values[:, p])]) >= CROWD], np.int64
+        )
+        marks = tuple(_marks(protected, own, siblings)) if has_histories else ()
+        context = Context.fit(columns, people, work.secret)
+        model = cls(codec, places, context, lagged[:MAX_LAGS], marks, Follower(None, drawn, drawn[:0]))
+        lags = model._lags(protected, np.arange(len(frame)), siblings)
+        values = np.hstack([values, context.encode(columns, len(frame), rng), lags])
+        codecs = (*codec.features, *context.codecs)
+        marginals = [marginal_of(c, x, people, CROWD) for c, x in zip(codecs, values.T, strict=False)]
+        for column, x in zip((codec.learnt[place] for place in model.lagged), lags.T, strict=True):
+            none = np.zeros(column.n_labels + 1, bool)
+            marginals.append(Marginal.of_labels(x, none) if column.n_labels else marginal_of(column, x, people, CROWD))
+        return replace(model, follower=Follower.fit(values, marginals, drawn, people, work))
+
+    def sample(
+        self, known: pd.DataFrame, columns: Columns, siblings: Siblings, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """A row for each of `known`, which has the given columns. They are not in the result."""
+        codec, n_rows = self.codec, len(siblings)
+        values, exact = np.zeros((2, n_rows, len(codec.features)))
+        for place in self.given:
+            column = codec.learnt[place]
+            exact[:, place] = column.encode(known[column.name])
+            values[:, place] = column.protect(exact[:, place], rng)
+            exact[:, place] = values[:, place] if column.n_labels else exact[:, place]
+        context, is_given = self.context.encode(columns, n_rows, rng), np.isin(range(values.shape[1]), self.given)
+        ends = siblings.ends
+        for rows in rounds(siblings.positions % CHAIN * bool(len(self.lagged))):
+            for _ in range(TRIES):
+                inputs = np.hstack([values[rows], context[rows], self._lags(exact, rows, siblings)])
+                drawn = np.where(is_given, exact[rows], self.follower.draw(inputs, rng)[:, : len(is_given)])
+                for mark in self.marks:
+                    drawn[ends[mark.is_last][rows], mark.place] = mark.value
+                exact[rows], holds = codec.rules.mend(drawn, rng, is_given)
+                for mark in self.marks:
+                    holds &= mark.found(exact[rows]) == ends[mark.is_last][rows]
+                if not len(rows := rows[~holds]):
+                    break
+            # The rules have had their way. A row that still bears a mark takes the value of one that does not.
+            for mark in self.marks if len(rows) else ():
+                wrong = rows[mark.found(exact[rows]) & ~ends[mark.is_last][rows]]
+                exact[wrong, mark.place] = self._unmarked(mark)
+        made = codec.decode(exact, seed=int(rng.integers(2**63)))
+        return made.drop(columns=[codec.learnt[place].name for place in self.given])
+
+    def _unmarked(self, mark: Mark) -> float:
+        column = self.codec.learnt[mark.place]
+        options = np.argsort(-column.shares) if hasattr(column, "shares") else np.array([column.low, column.high])
+        return float(options[int(options[0] == mark.value)])
+
+    def _lags(self, values: Floats, rows: Ints, siblings: Siblings) -> Floats:
+        """A first row has a label of its own for each label, and a null for each number."""
+        none = np.array([self.codec.learnt[place].n_labels or np.nan for place in self.lagged])
+        return np.where((siblings.positions[rows] % CHAIN == 0)[:, None], none, values[np.ix_(rows - 1, self.lagged)])
+
+
+def _codec(
+    frame: pd.DataFrame, schema: TableSchema, given: Collection[Name], people: Ints, secret: bytes
+) -> TableCodec:
+    """Without the rules among given columns alone, which no draw could mend."""
+    codec = TableCodec.fit(frame, schema, people, secret=secret)
+    rules = (*schema.rules, *codec.rules.found)
+    useful = tuple(rule for rule in rules if any(ref.column not in given for ref in rule.refs))
+    if useful == rules:
+        return codec
+    return TableCodec.fit(frame, replace(schema, rules=useful, finds_rules=False), people, secret=secret)
+
+
+def _follows(siblings: Siblings, values: Floats) -> np.ndarray:
+    """Which rows after the very first have a previous sibling with a value."""
+    return (siblings.positions[1:] % CHAIN > 0) & ~np.isnan(values[:-1])
+
+
+def _marks(values: Floats, places: Ints, siblings: Siblings) -> Iterator[Mark]:
+    for is_last, rows in enumerate(siblings.ends):
+        for place in places:
+            mark = Mark(int(place), float(values[np.argmax(rows), place]), bool(is_last))
+            if (mark.found(values) == rows).all():
+                yield mark

@@ -1,0 +1,196 @@
+"""One private table of a database. Its rows get an owner, a time, their other parents, and then their own columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rowloom.generators.model import Model
+from rowloom.generators.related import pointing
+from rowloom.generators.related.conditional import Conditional
+from rowloom.generators.related.links import Link, Nearest, count_name
+from rowloom.generators.related.outline import Outline, column_of
+from rowloom.generators.related.placeholders import Placeholders
+from rowloom.generators.related.siblings import Siblings
+from rowloom.generators.related.timeline import Timeline, Window, calendar, seconds
+from rowloom.tables.crowds import Ints
+from rowloom.tables.related.database import Database, Far
+from rowloom.tables.related.graph import Edge
+from rowloom.tables.related.keys import NULL, repeats, take
+from rowloom.tables.schema import Name
+from rowloom.tables.storage import stored
+
+NEXT = "time of the next row"
+SURPLUSES = (1, 2, 8)
+"""Where a learnt key repeats, a table without an owner is drawn again with this many times the rows."""
+
+
+@stored("late-link")
+@dataclass(frozen=True, eq=False)
+class LateLink:
+    link: Link
+    is_tree: bool
+    has_one_root: bool
+
+
+@dataclass
+class Scene:
+    """One table's rows, real or in the making, in the order of their families, and what is known of each so far."""
+
+    database: Database
+    outline: Outline
+    context: tuple[Far, ...]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.database.frames[self.outline.table]
+
+    @property
+    def siblings(self) -> Siblings:
+        owner = self.database.graph.owner(self.outline.table)
+        return Siblings.of(self.database.targets(owner) if owner else np.full(len(self.frame), NULL))
+
+    def window(self) -> Window:
+        outline = self.outline
+        floors, ceilings = (
+            [self.database.fetch(outline.table, far) for far in fars] for fars in (outline.floors, outline.ceilings)
+        )
+        return Window.of(floors, ceilings, len(self.frame))
+
+    def columns(
+        self, links: tuple[Edge, ...] = (), *, timed: bool = False, given: bool = False
+    ) -> dict[str, pd.Series]:
+        """What the owner and `links` lead to, and each row's place and time. With `given`, less what is in `known`."""
+        outline, siblings = self.outline, self.siblings
+        edges = (self.database.graph.owner(outline.table), *links)
+        twice = [far for _, far in (*outline.copies, *outline.borrowed)] if given else []
+        fars = [far for far in self.context if far.path[0] in edges and far not in twice]
+        columns = siblings.context | {str(far): column_of(self.database, outline.table, far) for far in fars}
+        for edge in (edge for edge in links if edge.parent in self.database.graph.public):
+            columns[str(edge)] = pd.Series(self.database.targets(edge)).clip(NULL).astype(str).astype("category")
+        if timed and outline.time is not None:
+            times, (is_first, is_last) = seconds(self.frame[outline.time]), siblings.ends
+            gaps = np.diff(times, prepend=np.nan, append=np.nan)
+            parts = {
+                "gap before": np.where(is_first, np.nan, gaps[:-1]),
+                "gap after": np.where(is_last, np.nan, gaps[1:]),
+            }
+            parts |= calendar(times) | ({} if given else {"time": times})
+            columns |= {name: pd.Series(values) for name, values in parts.items()}
+        return columns
+
+    def known(self) -> dict[Name, pd.Series]:
+        """The columns that rules may bind the drawn ones to, besides the table's own keys and time."""
+        outline = self.outline
+        known = {name: self.database.fetch(outline.table, far) for name, far in (*outline.copies, *outline.borrowed)}
+        if outline.time is not None:
+            known[NEXT] = take(
+                self.frame[outline.time], np.where(self.siblings.ends[1], NULL, np.arange(1, len(self.frame) + 1))
+            )
+        return known
+
+    def keep(self, rows: Ints) -> None:
+        self.database = self.database.with_rows(self.outline.table, rows)
+
+    def put(self, columns: dict[Name, pd.Series]) -> None:
+        kept = {name: series for name, series in self.frame.items() if name not in columns}
+        self.database.frames[self.outline.table] = pd.DataFrame(kept | columns, index=self.frame.index)
+
+
+@stored("member")
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`n_strays` are the rows without an owner: all of them, in a table that has none.
+
+    If the owner's key is never null, they stand for orphans, and go to the parents.
+    """
+
+    outline: Outline
+    context: tuple[Far, ...]
+    n_strays: int
+    keeps_strays: bool
+    timeline: Timeline | None
+    links: tuple[Link, ...]
+    kinds: Conditional | None
+    content: Conditional | Model | Placeholders
+    late: tuple[LateLink, ...]
+
+    def make(self, made: Database, scale: float, rng: np.random.Generator) -> Database:
+        """`made`, which has this table's parents, with this table too."""
+        owner = made.graph.owner(self.outline.table)
+        n_rows = max(round(float(f"{self.n_strays * scale:.3g}")), self.n_strays > 0 and not owner)
+        for surplus in SURPLUSES[: 1 if owner else None]:
+            scene = self._scene(made, n_rows * surplus, rng)
+            if len(scene.frame) >= n_rows:
+                break
+        scene.keep(np.arange(len(scene.frame))[: None if owner else n_rows])
+        scene.put({each.column: pd.Series(each.values(scene.frame)) for each in self.outline.numberings})
+        if owner and owner.is_flipped:
+            write_key(
+                scene.database, Edge(owner.key), _inverse(scene.database.targets(owner), len(made.frames[owner.parent]))
+            )
+        return scene.database
+
+    def _scene(self, made: Database, n_strays: int, rng: np.random.Generator) -> Scene:
+        table, graph = self.outline.table, made.graph
+        scene = Scene(Database(graph, dict(made.frames), dict(made.known)), self.outline, self.context)
+        owner = graph.owner(table)
+        parents = self._parents(made, owner, n_strays, rng) if owner else np.full(n_strays, NULL)
+        scene.database.frames[table] = pd.DataFrame(index=range(len(parents)))
+        if owner:
+            write_key(scene.database, owner, parents)
+        if self.timeline:
+            times = self.timeline.sample(scene.window(), scene.columns(), scene.siblings, rng)
+            scene.put({self.timeline.codec.name: times})
+        self._link(scene, rng)
+        scene.put(scene.known())
+        columns = scene.columns(tuple(link.edge for link in self.links), timed=True, given=True)
+        if isinstance(self.content, Conditional):
+            content = self.content.sample(scene.frame, columns, scene.siblings, rng)
+        elif isinstance(self.content, Model):
+            content = self.content.sample(len(scene.frame), int(rng.integers(2**63)))
+        else:
+            content = self.content.sample(len(scene.frame), rng)
+        scene.put(dict(content.items()))
+        numbered = {each.column for each in self.outline.numberings}
+        for key in (key for key in graph.uniques(table) if set(key) <= set(scene.frame) - numbered):
+            scene.keep(np.flatnonzero(~repeats(scene.frame, key)))
+        return scene
+
+    def _parents(self, made: Database, owner: Edge, n_strays: int, rng: np.random.Generator) -> Ints:
+        counts = made.frames[owner.parent][count_name(owner)].to_numpy(np.int64, copy=True).clip(0)
+        if owner.is_flipped:
+            counts[:] = 1
+        if self.keeps_strays:
+            return np.append(np.repeat(np.arange(len(counts)), counts), np.full(n_strays, NULL))
+        if counts.max(initial=0) > 1:
+            counts += rng.multinomial(n_strays, counts / counts.sum())
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def _link(self, scene: Scene, rng: np.random.Generator) -> None:
+        """A row that needs a parent, and that none suits, is dropped."""
+        kinds = pd.DataFrame(index=scene.frame.index)
+        if self.kinds:
+            kinds = self.kinds.sample(scene.frame, scene.columns(timed=True), scene.siblings, rng)
+        for link in self.links:
+            drawn = None if isinstance(link.method, Nearest) else kinds.get(str(link.edge))
+            targets = pointing.point(scene.database, link, drawn, self.outline.time, rng)
+            write_key(scene.database, link.edge, targets)
+            if not link.is_nullable and len(kept := np.flatnonzero(targets >= 0)) < len(targets):
+                scene.keep(kept)
+                kinds = kinds.iloc[kept]
+
+
+def write_key(made: Database, edge: Edge, targets: Ints) -> None:
+    """Point the rows at `targets`. A column that another key or the time has set stays so in null rows."""
+    frame, parents = made.frames[edge.child].copy(deep=False), made.frames[edge.parent]
+    for name, theirs in zip(edge.columns, edge.key.to, strict=False):
+        values = take(parents[theirs], targets)
+        frame[name] = frame[name].mask(targets >= 0, values) if name in frame and (targets < 0).any() else values
+    made.frames[edge.child], made.known[edge] = frame, targets
+
+
+def _inverse(targets: Ints, n_parents: int) -> Ints:
+    rows = np.full(n_parents, NULL)
+    rows[targets] = np.arange(len(targets))
+    return rows
