@@ -67,7 +67,8 @@ def _written(edges: list[Edge]) -> list[Name]:
 
 
 def _with_counts(real: Database, late: Mapping[Edge, LateLink]) -> Database:
-    """With a column for how many rows point to each private row, by each key, and for each row's level in a tree."""
+    """The tables as their children meet them while drawn: without the keys that are written later, and with columns
+    for how many rows point to each private row, by each key, and for each row's level in a tree."""
     frames = {name: frame.copy(deep=False) for name, frame in real.frames.items()}
     for edge in real.graph.edges:
         counts = real.counts(edge)
@@ -75,6 +76,9 @@ def _with_counts(real: Database, late: Mapping[Edge, LateLink]) -> Database:
             frames[edge.parent][count_name(edge)] = counts
         if edge in late:
             frames[edge.child][pointing.level_name(late[edge].link)] = pointing.levels(real, late[edge].link)[0]
+    for edge in (*late, *(edge for edge in real.graph.owners if edge.is_flipped)):
+        held = set(edge.key.columns) - set(_written(real.graph.parents(edge.key.table)))
+        frames[edge.key.table] = frames[edge.key.table].drop(columns=list(held), errors="ignore")
     return replace(real, frames=frames)
 
 

@@ -33,7 +33,8 @@ class Numbering:
 
 def find(real: Database, table: str, taken: Collection[Name]) -> Iterator[Numbering]:
     frame, key, owner = real.frames[table], real.graph.schema(table).key, real.graph.owner(table)
-    for name in (name for name in real.graph.schema(table).names if name not in taken):
+    counter = next((name for name in reversed(key) if name not in taken and frame[name].dtype.kind in "iu"), None)
+    for name in (name for name in real.graph.schema(table).names if name not in (*taken, *key) or name == counter):
         is_in_key = name in key and len(key) > 1
         within = tuple(other for other in key if other != name) if is_in_key else owner.columns if owner else ()
         if not within or frame[name].dtype.kind not in "iu" or frame[name].isna().any() or frame.empty:

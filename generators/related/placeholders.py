@@ -1,7 +1,7 @@
 """Rows for a table of too few people to learn anything from. They only give other tables something to point to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +11,9 @@ import pyarrow as pa
 from rowloom.tables import dtypes
 from rowloom.tables.cells import as_arrow
 from rowloom.tables.identifiers import Replacement
+from rowloom.tables.identifiers.detection import Profile
 from rowloom.tables.labels import OTHER
-from rowloom.tables.schema import Column, Name, TableSchema
+from rowloom.tables.schema import Column, Kind, Name, TableSchema
 from rowloom.tables.storage import stored
 
 
@@ -28,6 +29,8 @@ class Placeholders:
     def fit(cls, frame: pd.DataFrame, schema: TableSchema, constants: Mapping[Name, int]) -> Self:
         # As one person, so that no form of identifier counts as common.
         nobody = np.zeros(len(frame), np.int64)
+        columns = [_as_key(frame[c.name], c) if c.name in schema.key else c for c in schema.columns]
+        schema = replace(schema, columns=tuple(columns))
         made = [c for c in schema.columns if not c.kind.is_learnt and frame[c.name].notna().any()]
         fillers = {c.name: _filler(frame[c.name], c) for c in schema.columns if c not in made}
         fillers |= {name: pd.Series([value]) for name, value in constants.items()}
@@ -38,6 +41,13 @@ class Placeholders:
         columns = {each.name: each.make(range(n_rows), rng, seed) for each in self.replacements}
         columns |= {name: filler.repeat(n_rows).reset_index(drop=True) for name, filler in self.fillers}
         return pd.DataFrame(columns, index=range(n_rows))
+
+
+def _as_key(series: pd.Series, column: Column) -> Column:
+    is_free = (
+        column.kind.is_learnt and not column.limits.closed and Profile(column.name, as_arrow(series), 0).can_identify
+    )
+    return replace(column, kind=Kind.KEY if is_free else column.kind, limits=replace(column.limits, required=True))
 
 
 def _filler(series: pd.Series, column: Column) -> pd.Series:

@@ -177,7 +177,7 @@ def _copies(real: Database, table: str, free: Sequence[Name]) -> Iterator[tuple[
         probe = known[:: len(known) // PROBE_ROWS + 1]
         near, far = frame.iloc[probe], parents.iloc[rows[probe]]
         theirs: dict[bytes, list[Name]] = {}
-        for name in real.graph.schema(end(table, path)).names:
+        for name in (name for name in real.graph.schema(end(table, path)).names if name in parents):
             theirs.setdefault(hashes(far, [name]).tobytes(), []).append(name)
         for name in [name for name in free if name in left]:
             for other in sorted(theirs.get(hashes(near, [name]).tobytes(), ()), key=lambda other: other != name):
@@ -193,5 +193,6 @@ def _dates(real: Database, table: str) -> Iterator[Far]:
     for path in real.graph.paths(table):
         parent = real.graph.schema(end(table, path))
         for column in parent.columns:
-            if column.kind is Kind.DATE and is_moment(real.frames[parent.name][column.name]):
+            series = real.frames[parent.name].get(column.name)
+            if column.kind is Kind.DATE and series is not None and is_moment(series):
                 yield Far(path, column.name)

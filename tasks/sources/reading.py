@@ -105,8 +105,11 @@ def _opened(database: DatabaseFile | Url) -> AbstractContextManager[Catalog]:
 
 
 def _is_worth_fetching(inner: PurePosixPath, exclusions: Exclusions) -> bool:
-    is_readable = inner.suffix.lower() in (parquet.SUFFIXES if inner.parent.name else _SUFFIXES)
-    return is_readable and inner.parts[0].removesuffix(inner.suffix) not in exclusions.names
+    suffix = inner.suffix.lower()
+    # Only once it is open do we know the tables of a workbook or a database.
+    is_one_table = READERS.get(suffix) not in (None, excel.read)
+    is_excluded = is_one_table and inner.parts[0].removesuffix(inner.suffix) in exclusions.names
+    return suffix in (parquet.SUFFIXES if inner.parent.name else _SUFFIXES) and not is_excluded
 
 
 def _files(path: Path, exclusions: Exclusions, stack: ExitStack) -> Iterator[Entry]:

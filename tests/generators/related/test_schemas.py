@@ -40,7 +40,8 @@ def random_schema(rng):
         rows = rng.permutation(m)[:n] if n <= m and rng.random() < 0.3 else rng.integers(m, size=n)
         values = frames[parent][to].iloc[rows].reset_index(drop=True).convert_dtypes().add_prefix(f"k{j}_")
         if rng.random() < 0.3:
-            values.iloc[: n // 10, -1] *= 1000 if to[-1] == "no" or values.dtypes.iloc[-1] == "Int64" else 2
+            last = values.iloc[:, -1]
+            values[last.name] = last.mask(last.index < n // 10, last + (1000 if last.dtype == "Int64" else "?"))
         frames[child] = frames[child].join(values[rng.random(n) >= rng.choice([0, 0.3])])
         tables[child]["references"].append(refers(parent, *values, to=to))
     return frames, tables
@@ -52,8 +53,8 @@ def test_every_key_resolves_in_any_schema(seed, scale):
     frames, tables = random_schema(np.random.default_rng(seed))
     for group in relate(frames, every=True, **tables):
         made = fit_database(group, effort="quick", secret=SECRET).sample(scale, seed=0).frames
-        for name in group.graph.private:
-            assert list(made[name]) == list(frames[name])
+        for name in frames.keys() & group.graph.private:
+            assert list(made[name])[: frames[name].shape[1]] == list(frames[name])
             assert not made[name].duplicated(tables[name]["key"]).any()
             for key in tables[name]["references"]:
                 columns, parents = list(key["columns"]), made[key["table"]][key["to"]]

@@ -1,9 +1,13 @@
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from rowloom.tables.inference import infer_schema
 from rowloom.tasks.sources import survey
+
+IDS = np.arange(1, 41)
+CODES = [f"{a}{b}X" for a in "ABCDE" for b in "ABCDEFGH"]
 
 
 @pytest.mark.parametrize(

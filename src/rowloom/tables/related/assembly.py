@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow
+from rowloom.tables.identifiers import headings
 from rowloom.tables.identifiers.detection import Profile
 from rowloom.tables.related import discovery, flat
 from rowloom.tables.related.database import Database
@@ -32,13 +33,29 @@ def assemble(
                 f"Table {key.table!r} refers to the private table {key.parent!r} by {key}, so it cannot be public. "
                 f"If {key.parent!r} says nothing about people, mark that public too."
             )
-    draft = flat.Draft(dict(frames), dict(schemas), list(keys))
+    mistaken = [name for name in schemas if name not in declared_people and _is_no_person(schemas[name], keys, public)]
+    draft = flat.Draft(
+        dict(frames), {**schemas, **{name: replace(schemas[name], person=()) for name in mistaken}}, list(keys)
+    )
     flat.unfold(draft, public, declared_people)
     groups = DisjointSet([name for name in draft.schemas if name not in public])
     for key in (key for key in draft.keys if key.parent not in public):
         groups.merge(key.table, key.parent)
     related = [names for names in groups.subsets() if any(key.table in names for key in draft.keys)]
     return [_group(draft, names, public, unique) for names in related]
+
+
+def _is_no_person(schema: TableSchema, keys: Sequence[ForeignKey], public: Collection[str]) -> bool:
+    """Seen alone, a table takes any id that repeats for its person. Its keys may show that to be something else."""
+    outgoing, incoming = [k for k in keys if k.table == schema.name], [k for k in keys if k.parent == schema.name]
+    if not (schema.person and (outgoing or incoming)) or schema.person == schema.key:
+        return False
+    if any(schema.person[0] in key.columns for key in outgoing if key.parent in (*public, schema.name)):
+        return True
+    in_keys = {*schema.key, *(name for key in outgoing for name in key.columns)}
+    in_keys |= {name for key in incoming if len(key.to) > 1 for name in key.to}
+    words = headings.words(schema.person[0])
+    return schema.person[0] in in_keys and not (headings.SUBJECT.search(words) or headings.WORKER.search(words))
 
 
 def _group(

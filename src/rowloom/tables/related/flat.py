@@ -94,7 +94,9 @@ def _extract(draft: Draft, table: str, by: tuple[Name, ...], groups: np.ndarray)
     key = Column(f"key of {name}", Kind.KEY)
     fixed = {column.name for column in schema.columns if determines(groups, hashes(frame, [column.name]))}
     moved = [each for each in draft.keys if each.table == table != each.parent and set(each.columns) <= fixed]
-    fixed -= {name for each in draft.keys if each.table == table and each not in moved for name in each.columns}
+    fixed -= {name for each in draft.keys if each.table == table and each not in moved for name in each.columns} - set(
+        by
+    )
     columns = (*(column for column in schema.columns if column.name in fixed), key)
     rules = tuple(rule for rule in schema.rules if {ref.column for ref in rule.refs} <= fixed)
     draft.frames[table] = frame = frame.assign(**{str(key.name): groups.view(np.int64)})
