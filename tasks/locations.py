@@ -9,6 +9,8 @@ from urllib.parse import parse_qsl, unquote, urlencode
 from rowloom.errors import InputError
 
 SOURCE_PASSWORD, DESTINATION_PASSWORD = "ROWLOOM_SOURCE_PASSWORD", "ROWLOOM_DESTINATION_PASSWORD"
+PATIENCE = 10
+"""Seconds that a server may take to accept a connection."""
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.:-]+)://")
 # A password reaches to the last @, since people paste theirs without encoding it.
@@ -16,7 +18,8 @@ _URL = re.compile(
     r"(?s)(?P<scheme>.+?)://(?:(?P<user>[^:/?]*)(?::(?P<password>.*))?@)?(?P<place>[^?]*)\??(?P<query>.*)"
 )
 _LOCAL = re.compile(r"(?si)(?:(?P<engine>sqlite|duckdb)(?:\+pysqlite)?:///|file://(?=/))(?P<path>[^?]+)(?:\?.*)?")
-_SECRET_OPTION = re.compile(r"(?i)(?<=[?&;])[^=&?;]*(pass|pwd|secret|token|key|credential|sig|connect=)[^&]*&?")
+_SECRET = "pass(?!file)|pwd|secret|token|(?<!ssl)key|credential|sig|connect="
+_SECRET_OPTION = re.compile(rf"(?i)(?<=[?&;])[^=&?;]*({_SECRET})[^&]*&?")
 _ADDRESS = re.compile(r"(?i)(password|pwd)\s*=|[^/\\]:[^/\\]*@|://")
 _BAD_PORT = re.compile(r"[^/:\[]*:(?!:|\d+(/|$))")
 _ALIASES = {"postgres": "postgresql", "s3a": "s3"}

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import fsspec
 
 from rowloom.errors import InputError, RowloomError
-from rowloom.tasks.databases.servers import PATIENCE
-from rowloom.tasks.locations import Url
+from rowloom.tasks.locations import PATIENCE, Url
 
 _S3 = {"config_kwargs": {"connect_timeout": PATIENCE, "retries": {"max_attempts": 1}}}
 _CAUSES = {

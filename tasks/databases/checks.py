@@ -44,7 +44,9 @@ def translated(check: str, dialect: str, target: str, columns: Collection[str]) 
         return None
     spelt = {name.casefold(): name for name in columns}
     for column in list(tree.find_all(exp.Column)):
-        column.replace(exp.column(column.name if column.name in columns else spelt[column.name.casefold()]))
+        # In SQLite, a quoted word that names no column is text.
+        name = column.name if column.name in columns else spelt.get(column.name.casefold())
+        column.replace(exp.column(name) if name else exp.Literal.string(column.name))
     with suppress(SqlglotError):
         strict = sqlglot.ErrorLevel.RAISE
         return tree.sql(_DIALECTS.get(target, target), identify=True, comments=False, unsupported_level=strict)

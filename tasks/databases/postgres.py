@@ -8,8 +8,8 @@ from typing import Any
 import psycopg
 
 from rowloom.errors import InputError, RowloomError
-from rowloom.tasks.databases.servers import PATIENCE, advice, parts_of
-from rowloom.tasks.locations import Url
+from rowloom.tasks.databases.servers import advice, parts_of
+from rowloom.tasks.locations import PATIENCE, Url
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 

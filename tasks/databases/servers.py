@@ -4,9 +4,6 @@ from sqlalchemy import URL, make_url
 
 from rowloom.tasks.locations import Url
 
-PATIENCE = 10
-"""Seconds that a server may take to accept a connection."""
-
 
 def parts_of(url: Url, driver: str) -> URL:
     return make_url(f"server://{url.place}").set(driver, url.user, url.password, query=url.options)

@@ -89,10 +89,9 @@ def _fill_by_level(connection: duck.Connection, table: Table, own: Sequence[Refe
         f"OR ({listed(each.columns)}) IN (SELECT ({listed(each.to)}) FROM {target}))"
         for each in own
     )
+    next_level = f"INSERT INTO {target} FROM {rows} WHERE {ready} EXCEPT ALL FROM {target}"
     for _ in range(MAX_DEPTH):
-        if connection.execute(
-            f"INSERT INTO {target} FROM {rows} WHERE {ready} EXCEPT ALL FROM {target}"
-        ).fetchall() == [(0,)]:
+        if connection.execute(next_level).fetchall() == [(0,)]:
             break
     is_whole = connection.execute(f"SELECT (SELECT count(*) FROM {rows}) = (SELECT count(*) FROM {target})").fetchall()
     return None if is_whole == [(True,)] else "DuckDB cannot load the rows in any order with it"

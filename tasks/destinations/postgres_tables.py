@@ -30,7 +30,7 @@ def replace_all(connection: Connection, schema: str, ours: Collection[str], tabl
     """`ours` are the tables that earlier snapshots made. `tables` come parents first."""
     run = connection.execute
     wanted = {_name(table, constraint) for table in tables for constraint in table.constraints}
-    present = dict(run(_CONSTRAINTS, [quoted(schema), list(ours)]).fetchall())
+    present: dict[str, str] = dict(run(_CONSTRAINTS, [quoted(schema), list(ours)]).fetchall())
 
     def drop(name: str) -> None:
         run(f"ALTER TABLE {quoted(schema, present.pop(name))} DROP CONSTRAINT {quoted(name)}")

@@ -86,9 +86,8 @@ class SingleFile(Database):
         def refusal(constraints: Sequence[Constraint]) -> str | None:
             connection.execute(f"DROP TABLE IF EXISTS main.{quoted(table.name)}")
             references = [each.reference for each in constraints if each.reference]
-            return self._fill(
-                connection, table, ", ".join([*columns, *(each.clause for each in constraints)]), references
-            )
+            parts = ", ".join([*columns, *(each.clause for each in constraints)])
+            return self._fill(connection, table, parts, references)
 
         if refusal(table.constraints):
             kept: list[Constraint] = []

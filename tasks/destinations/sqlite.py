@@ -110,9 +110,8 @@ def _cells(cells: pa.Array, table: Table, field: pa.Field) -> pa.Array:
     if is_.is_boolean(held) or is_.is_floating(held) or is_binary(held) or is_.is_signed_integer(held):
         return cells
     texts = as_text(cells, ColumnDefinition())
+    if not is_.is_temporal(held):
+        return texts
     zone = "+00:00" if getattr(held, "tz", None) else ""
-    return (
-        pc.replace_substring_regex(texts, r"(:\d\d)(\.0+|(\.\d+))?$", rf"\1\3{zone}")
-        if is_.is_temporal(held)
-        else texts
-    )
+    # Whole seconds lose their fraction, so that they equal the text in a query.
+    return pc.replace_substring_regex(texts, r"(:\d\d)(\.0+|(\.\d+))?$", rf"\1\3{zone}")

@@ -105,9 +105,10 @@ class Table:
 
     def _declare_checks(self, dialect: str) -> None:
         definition = self.file.definition
+        unpublished = {name.casefold() for name in definition.columns if name not in self.columns}
         for check in dict.fromkeys(definition.checks):
             used = checks.columns_of(check, definition.dialect)
-            if {name.casefold() for name in used} <= {name.casefold() for name in self.columns}:
+            if unpublished.isdisjoint(map(str.casefold, used)):
                 words = f"a check on {_said(used)}" if used else "a check"
                 if condition := checks.translated(check, definition.dialect, dialect, self.columns):
                     self.constraints.append(Constraint(words, f"CHECK ({condition})"))

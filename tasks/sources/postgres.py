@@ -146,9 +146,9 @@ def _copied(connection: postgres.Connection, statement: str) -> Iterator[bytearr
     with connection.cursor().copy(statement) as copy:
         while True:
             size, row = arrived(1)
-            if size < 0 or not (row := row or copy.read()):
+            if size < 0 or not (line := row or copy.read()):
                 break
-            lines += row
+            lines += line
             if len(lines) > BATCH_BYTES:
                 yield lines
                 lines = bytearray(_SKIPPED)

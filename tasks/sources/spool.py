@@ -34,7 +34,7 @@ def fetched(
     convert: Callable[[str, Sequence[Any]], tuple[pa.Array, bool]],
 ) -> dict[str, Column]:
     """The columns of a cursor whose cells are Python's values. `convert` types a column of one batch."""
-    mixed = set()
+    mixed: set[str] = set()
 
     def batches() -> Iterator[pa.Table]:
         yield pa.table(dict.fromkeys(names, pa.nulls(0)))

@@ -19,6 +19,7 @@ def test_a_table_of_every_type_goes_from_postgres_to_postgres(project, postgres,
     from prefect.logging.handlers import APILogWorker
 
     caplog.set_level(logging.DEBUG, "psycopg")
+    postgres.run(f"ALTER DATABASE {postgres.name} SET TimeZone = 'Australia/Sydney'")
     postgres.run(EVERY_TYPE.format(rows=1_200))
     command = ("run", postgres.url, "--to", postgres.url, *CASCADE, *project.options)
     result = project(*command)

@@ -52,12 +52,17 @@ def test_intervals_come_back_from_postgres(postgres_server, intervals, has_month
         ("postgresql", "is_valid(a)", None, False),
         ("mysql", "`A` is null or `A` in (_utf8mb4'x\\'')", """"a" IS NULL OR "a" IN ('x''')""", True),
         ("mysql", "a in ('x') or b > 0", """"a" IN ('x') OR "b" > 0""", False),
+        ("sqlite", 'A != "x"', 'A != "x"', False),
         ("unheard-of", "a > 0", None, False),
     ],
 )
 def test_checks_are_read_and_translated(dialect, check, translation, is_enumerated):
     assert checks.translated(check, dialect, "sqlite", ["a", "b"]) == translation
     assert checks.enumerated(Definition(dialect, {"a": ColumnDefinition()}, (check,))) == set("a" * is_enumerated)
+
+
+def test_sqlites_text_in_double_quotes_stays_text():
+    assert checks.translated('A != "x"', "sqlite", "postgresql", ["a"]) == """"a" <> 'x'"""
 
 
 def test_checks_are_found_among_names_text_and_comments():

@@ -1,8 +1,10 @@
 """What every database does as a destination. All rows are made up."""
 
 import datetime as dt
+import sys
 from dataclasses import replace
 from decimal import Decimal
+from subprocess import PIPE, Popen
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -82,7 +84,9 @@ def test_what_the_rows_break_is_left_off_and_named_until_they_obey_it(target, pu
         "code": ColumnDefinition(width=2),
         "n": ColumnDefinition(required=True),
     }
-    definition = Definition("mysql", columns, ("`n` > 0", "`id` > 0", "`excluded` > 0"))
+    definition = Definition(
+        "mysql", columns | {"excluded": ColumnDefinition()}, ("`n` > 0", "`id` > 0", "`excluded` > 0")
+    )
 
     def night(code, n, parent):
         rows = pa.table({"id": [1, 2], "code": code, "n": n, "parent": pa.array(parent, pa.int64())})
@@ -246,6 +250,16 @@ def test_a_file_that_is_being_written_is_left_alone(sqlite_file, publish):
     publish.columns(sqlite_file.url, x=[3])
     assert sqlite_file.run("SELECT * FROM t LEFT JOIN notes") == [(3, None)]
     assert sqlite_file.path.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_duckdb_file_that_another_program_may_write_to_is_left_alone(duckdb_file, publish):
+    publish.columns(duckdb_file.url, x=[1])
+    hold = "import duckdb, sys; database = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
+    with Popen([sys.executable, "-c", hold, duckdb_file.url], stdin=PIPE, stdout=PIPE) as writer:
+        writer.stdout.readline()
+        with pytest.raises(InputError, match="open for writing"):
+            publish.columns(duckdb_file.url, x=[2])
+    assert duckdb_file.run("SELECT * FROM t") == [(1,)]
 
 
 def test_a_file_that_is_no_database_is_not_replaced(tmp_path, publish):
