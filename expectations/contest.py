@@ -9,6 +9,7 @@ import pandas as pd
 from rowloom.expectations.fidelity.detection import detection
 from rowloom.expectations.privacy.checks import nearest_share
 from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.expectations.space import embed
 from rowloom.tables.codec import TableCodec
 
 ROWS = 25_000
@@ -41,14 +42,24 @@ class Contest:
 
 
 def score(
-    codec: TableCodec, training: pd.DataFrame, validation: pd.DataFrame, synthetic: pd.DataFrame, *, seed: int = 0
+    codec: TableCodec,
+    training: pd.DataFrame,
+    validation: pd.DataFrame,
+    synthetic: pd.DataFrame,
+    *,
+    fresh: pd.DataFrame | None = None,
+    seed: int = 0,
 ) -> Score:
-    """Rows are compared after protection, which costs every candidate the same."""
+    """Rows are compared after protection, which costs every candidate the same.
+
+    `fresh` is another sample from the candidate, on which detection is judged.
+    """
     evidence = Evidence(codec, training, validation, synthetic, str(seed).encode())
     if not evidence.comparable:
         return Score()
     real, made = evidence.points
-    detected = detection(real[: len(training)], real[len(training) :], made, np.random.default_rng(seed))
+    again = None if fresh is None else embed(codec, evidence.protected[0], codec.encode(fresh))[1]
+    detected = detection(real[: len(training)], real[len(training) :], made, np.random.default_rng(seed), fresh=again)
     memorised = nearest_share.measure(evidence, ROWS)
     if detected is None:
         return Score(memorised=memorised.excess, memorised_error=memorised.error)

@@ -81,7 +81,8 @@ def choose(run: Run, table: Table | Group) -> contest.Contest:
     for generator in entrants(run, table):
         candidate = _load(table, generator)
         made = candidate.sample(min(len(rows), contest.ROWS), seed=seed)
-        scores[generator] = contest.score(candidate.codec, rows, validation, made, seed=seed)
+        fresh = candidate.sample(min(2 * len(validation), contest.ROWS), seed=seed + 1)
+        scores[generator] = contest.score(candidate.codec, rows, validation, made, fresh=fresh, seed=seed)
     return contest.choose(scores)
 
 
@@ -131,7 +132,12 @@ def measure_fidelity(run: Run, table: Table) -> dict[str, Any]:
     codec, outcome = codec_of(run, table), run.result(choose, table.unit)
     (rows, control), made = _real(table, Side.TRAINING, Side.CONTROL), _synthetic(run, table)
     judge = judging.saint(Runner(client=run.client)) if run.result(start_services).judges else None
-    fidelity = measure(codec, rows, control, made, judge=judge, seed=table.seed("fidelity"))
+    if group := table.group:
+        source = related.with_people(group.real, group.people[table.name], table.name)
+        fresh = run.result(related.draw, group).fresh.frames[table.name]
+    else:
+        source, fresh = table.frame(), winner(run, table).sample(min(len(control), contest.ROWS), table.seed("fresh"))
+    fidelity = measure(codec, rows, control, made, judge=judge, fresh=fresh, seed=table.seed("fidelity"))
     verdict, held = run.result(gate, table), outcome if len(table.candidates) > 1 else None
     return describe(
         codec,
@@ -141,9 +147,7 @@ def measure_fidelity(run: Run, table: Table) -> dict[str, Any]:
         fidelity=fidelity,
         generator=outcome.winner,
         contest=held,
-        source=related.with_people(table.group.real, table.group.people[table.name], table.name)
-        if table.group
-        else table.frame(),
+        source=source,
     )
 
 

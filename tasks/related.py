@@ -18,20 +18,26 @@ from rowloom.generators.related import breaches
 from rowloom.generators.related.model import DatabaseModel, TableModel
 from rowloom.tables.cells import Hashes
 from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import holders
 from rowloom.tables.people import PERSON, Side
-from rowloom.tables.related.database import Database
+from rowloom.tables.related.database import MIN_LEARNERS, Database
 from rowloom.tables.related.keys import ORPHAN
 from rowloom.tasks import sources
 from rowloom.tasks.planning import Group, Table
 from rowloom.tasks.run import Run
 from rowloom.tasks.step import step
 
+FRESH_SCALE = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
+    """`made` is to be published, and has these `people`. `fresh` is a smaller sample, to judge detection on."""
+
     model: DatabaseModel
     made: Database
     people: dict[str, Hashes]
+    fresh: Database
 
 
 def real_rows(group: Group, table: str, side: Side) -> pd.DataFrame:
@@ -49,30 +55,30 @@ def with_people(database: Database, people: np.ndarray, table: str) -> pd.DataFr
 @step("Describing the columns of {}")
 def codecs(run: Run, group: Group) -> dict[str, TableCodec]:
     """How the gate and the report see each table: protected, or among placeholders the identifiers alone."""
-    fitted = {}
-    for name in group.tables:
-        rows, schema, is_learnt = (
-            real_rows(group, name, Side.TRAINING),
-            group.real.graph.schema(name),
-            group.is_learnt(name),
-        )
-        columns = tuple(
-            c for c in schema.columns if c.name in group.tables[name] and (is_learnt or not c.kind.is_learnt)
-        )
-        rules = tuple(rule for rule in schema.rules if {ref.column for ref in rule.refs} <= {c.name for c in columns})
-        schema = replace(schema, columns=columns, person=(PERSON,), rules=rules, outer_rules=())
-        people = pd.factorize(rows[PERSON])[0]
-        fitted[name] = TableCodec.fit(rows, schema, people, protect=is_learnt, secret=run.pipeline.secret)
-    return fitted
+    return {name: _codec(group, name, run.pipeline.secret) for name in group.tables}
+
+
+def _codec(group: Group, table: str, secret: bytes) -> TableCodec:
+    graph, rows, is_learnt = group.real.graph, real_rows(group, table, Side.TRAINING), group.is_learnt(table)
+    schema, people = graph.schema(table), pd.factorize(rows[PERSON])[0]
+    # A key into a public table may have no common value, and then has nothing to compare.
+    pointing = [name for edge in graph.parents(table) if edge.parent in graph.public for name in edge.columns]
+    rare = [name for name in pointing if holders(pd.factorize(rows[name])[0] + 1, people, 2)[1:].max() < MIN_LEARNERS]
+    names = {c.name for c in schema.columns if is_learnt or not c.kind.is_learnt} & set(group.tables[table]) - set(rare)
+    columns = tuple(column for column in schema.columns if column.name in names)
+    rules = tuple(rule for rule in schema.rules if {ref.column for ref in rule.refs} <= names)
+    schema = replace(schema, columns=columns, person=(PERSON,), rules=rules, outer_rules=())
+    return TableCodec.fit(rows, schema, people, protect=is_learnt, secret=secret)
 
 
 def score(run: Run, group: Group, model: DatabaseModel) -> contest.Score:
     """The tables' mean detection, and their worst memorising."""
     seed, largest = group.seed("contest"), max(len(group.real.frames[name]) for name in group.tables)
     made, scores = model.sample(min(1, 4 * contest.ROWS / largest), seed), []
+    fresh = _fresh(group, model)
     for name, codec in _learnt(run, group).items():
         sides = (real_rows(group, name, side) for side in (Side.TRAINING, Side.VALIDATION))
-        scores.append(contest.score(codec, *sides, made.frames[name], seed=seed))
+        scores.append(contest.score(codec, *sides, made.frames[name], fresh=fresh.frames[name], seed=seed))
     if not (detected := [each for each in scores if each.detection is not None]):
         return contest.Score()
     worst = max(detected, key=lambda each: (each.memorises, each.memorised or 0))
@@ -93,7 +99,7 @@ def draw(run: Run, group: Group, *, model: DatabaseModel) -> Drawn:
         raise RowloomError(
             f"The output for the tables of {group.name!r} is not published, because {'; '.join(faults)}."
         )
-    return Drawn(model, made, made.people(run.pipeline.secret))
+    return Drawn(model, made, made.people(run.pipeline.secret), _fresh(group, model))
 
 
 def write(run: Run, table: Table, group: Group) -> None:
@@ -103,12 +109,11 @@ def write(run: Run, table: Table, group: Group) -> None:
 
 
 def as_judged(run: Run, group: Group, table: str, published: pd.DataFrame) -> pd.DataFrame:
-    """The published rows with their people. A placeholder is left out, as long as it is one value throughout."""
-    if not group.is_learnt(table):
-        drawn, names = run.result(draw, group), run.result(codecs, group)[table].schema.names
-        blank = [name for name in published if name in drawn.model.derived(table) or published[name].nunique() <= 1]
-        published = published.drop(columns=[name for name in blank if name not in names])
-    return published.assign(**{PERSON: run.result(draw, group).people[table]})
+    """The published rows with their people, less the keys and placeholders that the codec has no view of."""
+    drawn, names = run.result(draw, group), run.result(codecs, group)[table].schema.names
+    blank = [name for name in published if not group.is_learnt(table) and published[name].nunique() <= 1]
+    unseen = {*blank, *drawn.model.derived(table)}.intersection(published).difference(names)
+    return published.drop(columns=list(unseen)).assign(**{PERSON: drawn.people[table]})
 
 
 def for_gate(run: Run, group: Group, table: str) -> Related:
@@ -132,10 +137,16 @@ def measure_joins(run: Run, group: Group) -> dict[str, Any]:
     drawn, real, learnt = run.result(draw, group), group.real, _learnt(run, group)
     edges = [edge for edge in real.graph.edges if edge.child in learnt]
     scores = {
-        e: joins.measure(real, drawn.made, e, learnt, group.sides[e.child], group.seed("fidelity")) for e in edges
+        e: joins.measure(real, drawn.made, drawn.fresh, e, learnt, group.sides[e.child], group.seed("fidelity"))
+        for e in edges
     }
     found = dict.fromkeys(rule for table in group.tables for rule in drawn.model.ties(table))
     return relations.describe(group.name, real, scores, found | breaches.declared(real))
+
+
+def _fresh(group: Group, model: DatabaseModel) -> Database:
+    largest = max(len(group.real.frames[name]) for name in group.tables)
+    return model.sample(min(FRESH_SCALE, contest.ROWS / largest), group.seed("fresh"))
 
 
 def _learnt(run: Run, group: Group) -> dict[str, TableCodec]:

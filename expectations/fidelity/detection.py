@@ -16,18 +16,25 @@ TREES = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.2, "nthread": 
 
 
 def detection(
-    training: Points, holdout: Points, synthetic: Points, rng: np.random.Generator, judge: Judge | None = None
+    training: Points,
+    holdout: Points,
+    synthetic: Points,
+    rng: np.random.Generator,
+    judge: Judge | None = None,
+    fresh: Points | None = None,
 ) -> Normal | None:
     """The AUC, where a half is perfect, or None without rows to judge by.
 
     The model learns from training rows and is judged on unseen ones. An AUC well under a half is a sign of copying.
+    Luck cancels out within one sample, so its parts mislead about each other: `fresh` is another to be judged on.
     """
     n = min(len(training), len(synthetic) * 4 // 5, ROWS)
     if not (n and len(holdout) and training.columns):
         return None
     made = synthetic[some(len(synthetic), n + ROWS, rng)]
+    asked = made[n:] if fresh is None or not len(fresh) else fresh[some(len(fresh), ROWS, rng)]
     x, y = _pool(training[some(len(training), n, rng)], made[:n])
-    x_test, y_test = _pool(holdout[some(len(holdout), ROWS, rng)], made[n:])
+    x_test, y_test = _pool(holdout[some(len(holdout), ROWS, rng)], asked)
     if judge:
         return auc(judge.chances(x, y, x_test, training.is_label)[:, 1], y_test)
     kinds = ["c" if label else "q" for label in training.is_label]

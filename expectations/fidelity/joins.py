@@ -22,9 +22,15 @@ MAX_COLUMNS = 30
 
 
 def measure(
-    real: Database, made: Database, edge: Edge, codecs: Mapping[str, TableCodec], sides: Ints, seed: int = 0
+    real: Database,
+    made: Database,
+    fresh: Database,
+    edge: Edge,
+    codecs: Mapping[str, TableCodec],
+    sides: Ints,
+    seed: int = 0,
 ) -> dict[str, float]:
-    """`sides` are those of the child's real rows. A score that the tables cannot give is left out."""
+    """`sides` are those of the child's real rows, and `fresh` is another sample. What cannot be scored is left out."""
     rng, both = np.random.default_rng(seed), (real, made)
     if not all((each.targets(edge) >= 0).any() for each in both):
         return {}
@@ -50,10 +56,13 @@ def measure(
         scores["trend"] = 100 * float(np.nanmean(across))
 
     # One child for each parent, or the classifier would know the synthetic parents by heart.
-    ours, theirs = (_one_each(each.targets(edge), rng) for each in both)
+    ours = _one_each(real.targets(edge), rng)
     training, control = (ours[sides[ours] == side] for side in (Side.TRAINING, Side.CONTROL))
-    points, made_points = embed(codec, joined(real, np.append(training, control)), joined(made, theirs))
-    if detected := detection(points[: len(training)], points[len(training) :], made_points, rng):
+    known = joined(real, np.append(training, control))
+    (points, first), (_, second) = (
+        embed(codec, known, joined(d, _one_each(d.targets(edge), rng))) for d in (made, fresh)
+    )
+    if detected := detection(points[: len(training)], points[len(training) :], first, rng, fresh=second):
         scores["detection"] = detected.excess
     return scores
 

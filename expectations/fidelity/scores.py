@@ -43,9 +43,13 @@ def measure(
     full: bool = False,
     target: Name | None = None,
     judge: Judge | None = None,
+    fresh: pd.DataFrame | None = None,
     seed: int = 0,
 ) -> Fidelity:
-    """`holdout` holds real rows that the generator never saw. `full`, `target` and `judge` ask for costly scores."""
+    """`holdout` holds real rows that the generator never saw. `full`, `target` and `judge` ask for costly scores.
+
+    `fresh` is another sample from the generator, on which detection is judged.
+    """
     names, rng = [column.name for column in codec.learnt], np.random.default_rng(seed)
     if target is not None and (target not in names or len(names) < 2):
         raise InputError(f"Table {codec.schema.name!r}: the target {target!r} must be one of several learnt columns.")
@@ -61,7 +65,8 @@ def measure(
         scores |= {"trend": 100 * np.nanmean(pairs), "correlation_distance": np.linalg.norm(gaps)}
     points, made_points = embed(codec, np.vstack([real, unseen]), made)
     real_points, unseen_points = points[: len(real)], points[len(real) :]
-    if detected := detection(real_points, unseen_points, made_points, rng):
+    again = None if fresh is None else embed(codec, np.vstack([real, unseen]), codec.encode(fresh))[1]
+    if detected := detection(real_points, unseen_points, made_points, rng, fresh=again):
         scores["detection"] = detected.excess
 
     if full and points.columns and len(unseen):
@@ -78,7 +83,7 @@ def measure(
     if target is not None:
         scores |= _utility(real[:MODEL_ROWS], unseen, made[:MODEL_ROWS], is_label, names.index(target), seed)
     predicted = None
-    if judge and (detected := detection(real_points, unseen_points, made_points, rng, judge)):
+    if judge and (detected := detection(real_points, unseen_points, made_points, rng, judge, again)):
         scores[f"{judge.name}_detection"] = detected.excess
     if judge and (place := usual_target(real, is_label) if target is None else names.index(target)) is not None:
         task, predicted = Task(real, is_label, place), names[place]
