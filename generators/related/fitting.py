@@ -74,6 +74,10 @@ def _with_counts(real: Database, late: Mapping[Edge, LateLink]) -> Database:
         counts = real.counts(edge)
         if edge.parent not in real.graph.public:
             frames[edge.parent][count_name(edge)] = counts
+        if edge in real.graph.owners and not edge.is_flipped and (above := real.graph.owner(edge.parent)):
+            # Cousins are drawn apart, so what they have in common has to come from their grandparent.
+            rows = real.reach(edge.child, (edge, above))
+            frames[above.parent][count_name(edge)] = np.bincount(rows[rows >= 0], minlength=len(frames[above.parent]))
         if edge in late:
             frames[edge.child][pointing.level_name(late[edge].link)] = pointing.levels(real, late[edge].link)[0]
     for edge in (*late, *(edge for edge in real.graph.owners if edge.is_flipped)):
@@ -108,7 +112,9 @@ def _fit_member(
         )
     links, columns = _links(real, scene, people, work), scene.columns(timed=True)
     kinds = {
-        str(link.edge): link.kinds(scene.database, work.rng) for link in links if not isinstance(link.method, Nearest)
+        str(link.edge): link.kinds(scene.database, scene.siblings, work.rng)
+        for link in links
+        if not isinstance(link.method, Nearest)
     }
     chooser = None
     if kinds and is_learnt:
@@ -137,7 +143,8 @@ def _links(real: Database, scene: Scene, people: Ints, work: Work) -> tuple[Link
         apart = tuple(
             other for other in edges[:place] if other.parent == edge.parent and _are_apart(real, scene, edge, other)
         )
-        links.append(Link(edge, method, NULL in real.targets(edge), (), apart).with_floors(real, time))
+        link = Link(edge, method, NULL in real.targets(edge), (), apart).with_floors(real, time)
+        links.append(link.with_habits(scene.database, edges[:place], scene.siblings))
     return tuple(links)
 
 

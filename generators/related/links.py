@@ -1,7 +1,8 @@
 """Foreign keys other than the owner's. A row draws the kind of parent that it points to, and is then given one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from scipy.special import entr
 
 from rowloom.generators.related.follower import Columns
 from rowloom.generators.related.scopes import Scope
+from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.timeline import is_moment, seconds
 from rowloom.tables.crowds import Floats, Ints, headcount, holders
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.related.database import Database, Far
-from rowloom.tables.related.graph import Edge, is_people
+from rowloom.tables.related.graph import Edge, Path, is_people
 from rowloom.tables.related.keys import NULL, ORPHAN
 from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored
@@ -25,6 +27,10 @@ MAX_COMMON = 400
 SORTED_BY = 3
 NUMBER_BINS = 6
 PROBE_ROWS = 5000
+HABIT = 0.05
+"""The share of rows, beyond chance, that makes a habit."""
+ANY, ECHO, AGAIN = -2, -3, -4
+"""Kinds besides NULL and the method's own."""
 
 
 def count_name(edge: Edge) -> str:
@@ -145,22 +151,44 @@ class Nearest:
 @stored("link")
 @dataclass(frozen=True, eq=False)
 class Link:
-    """No row comes before its parent's dates `floors`, nor points to the same parent as one of the edges `apart`."""
+    """No row comes before its parent's dates `floors`, nor points to the same parent as one of the edges `apart`.
+
+    Many rows point to the parent that the path `echo` leads to, and with `recurs` to their previous sibling's.
+    """
 
     edge: Edge
     method: Choice | Match | Nearest
     is_nullable: bool
     floors: tuple[Name, ...] = ()
     apart: tuple[Edge, ...] = ()
+    echo: Path = ()
+    recurs: bool = False
 
-    def kinds(self, real: Database, rng: np.random.Generator) -> pd.Series:
+    def kinds(self, real: Database, siblings: Siblings, rng: np.random.Generator) -> pd.Series:
         """What the generator learns in place of the key. It is null where the key is an orphan that cannot be."""
         assert not isinstance(self.method, Nearest)
         targets = real.targets(self.edge)
-        kinds = pd.Series(
-            np.append(self.method.kinds_of(real, self.edge, rng), NULL)[np.maximum(targets, NULL)], dtype="Int64"
-        )
-        return kinds if self.is_nullable else kinds.mask(targets == ORPHAN)
+        kinds = np.append(self.method.kinds_of(real, self.edge, rng), NULL)[np.maximum(targets, NULL)]
+        if self.recurs:
+            kinds[(targets >= 0) & (targets == _previous(targets, siblings))] = AGAIN
+        if self.echo:
+            kinds[(targets >= 0) & (targets == real.reach(self.edge.child, self.echo))] = ECHO
+        return pd.Series(kinds, dtype="Int64").mask((targets == ORPHAN) & (not self.is_nullable))
+
+    def with_habits(self, real: Database, drawn: Sequence[Edge], siblings: Siblings) -> Self:
+        """`drawn` are the row's edges that are known before this one."""
+        if isinstance(self.method, Nearest) or (isinstance(self.method, Match) and self.method.scope.is_decisive):
+            return self
+        targets, table = real.targets(self.edge), self.edge.child
+
+        def excess(others: Ints) -> float:
+            shuffled = np.random.default_rng(0).permutation(others)
+            return float(np.mean((targets >= 0) * (1.0 * (targets == others) - (targets == shuffled))))
+
+        paths = [path for path in real.graph.paths(table, drawn) if path[-1].parent == self.edge.parent]
+        share, echo = max(((excess(real.reach(table, p)), p) for p in paths), key=itemgetter(0), default=(0, ()))
+        recurs = isinstance(self.method, Match) and excess(_previous(targets, siblings)) > HABIT
+        return replace(self, echo=echo if share > HABIT else (), recurs=recurs)
 
     def with_floors(self, real: Database, time: Name | None) -> Self:
         if time is None or isinstance(self.method, Nearest):
@@ -185,6 +213,10 @@ def assign(groups: Ints, parent_groups: Ints, weights: Floats, ranks: Ints | Flo
     total = np.append(0, np.cumsum(weights[order] / sums[parent_groups[order]]))
     places = np.searchsorted(total, total[first] + fractions, "right") - 1
     return np.where(first < stop, order[np.clip(places, first, stop - 1).clip(0, len(order) - 1)], NULL)
+
+
+def _previous(targets: Ints, siblings: Siblings) -> Ints:
+    return np.where(siblings.positions > 0, np.roll(targets, 1), NULL)
 
 
 def _traits(database: Database, table: str) -> dict[Name, Ints]:

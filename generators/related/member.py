@@ -174,7 +174,7 @@ class Member:
             kinds = self.kinds.sample(scene.frame, scene.columns(timed=True), scene.siblings, rng)
         for link in self.links:
             drawn = None if isinstance(link.method, Nearest) else kinds.get(str(link.edge))
-            targets = pointing.point(scene.database, link, drawn, self.outline.time, rng)
+            targets = pointing.point(scene.database, link, drawn, scene.siblings, self.outline.time, rng)
             write_key(scene.database, link.edge, targets)
             if not link.is_nullable and len(kept := np.flatnonzero(targets >= 0)) < len(targets):
                 scene.keep(kept)

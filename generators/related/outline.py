@@ -86,7 +86,11 @@ def context_of(real: Database, edge: Edge) -> list[Far]:
         parent = path[-1].parent
         # A key into a large public table says less than that table's own columns do.
         long = {n for e in real.graph.parents(parent) if len(real.frames[e.parent]) > 500 for n in e.columns}
-        fars += [Far(path, name) for name in real.frames[parent] if name not in long and name != count_name(edge)]
+        fars += [
+            Far(path, name)
+            for name in real.frames[parent]
+            if name not in long and (path, name) != ((edge,), count_name(edge))
+        ]
     learnt = [far for far in fars if real.kind(edge.child, far).is_learnt]
     return learnt[: MAX_CONTEXT if edge == real.graph.owner(edge.child) else MAX_CONTEXT // 2]
 

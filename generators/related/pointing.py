@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from rowloom.generators.related.links import Choice, Link, Match, Nearest, assign
+from rowloom.generators.related.links import AGAIN, ANY, ECHO, Choice, Link, Match, Nearest, assign
+from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.timeline import seconds
 from rowloom.tables.cells import mix
 from rowloom.tables.crowds import Ints
@@ -17,16 +18,20 @@ SWAPS = 12
 REDRAWS = 24
 
 
-def point(made: Database, link: Link, kinds: pd.Series | None, time: Name | None, rng: np.random.Generator) -> Ints:
+def point(
+    made: Database, link: Link, kinds: pd.Series | None, siblings: Siblings, time: Name | None, rng: np.random.Generator
+) -> Ints:
     """Each row's parent, or NULL where it drew a null or no parent suits it. A null kind stands for any."""
     edge, method, n_rows = link.edge, link.method, len(made.frames[link.edge.child])
     if isinstance(method, Nearest):
         return method.draw(made, edge)
-    codes = np.zeros(n_rows, np.int64) if kinds is None else kinds.to_numpy(np.int64, na_value=-2)
-    codes[codes == -2] = rng.choice(
-        np.append(codes[codes > -2], np.zeros(int((codes == -2).all()), np.int64)), (codes == -2).sum()
-    )
-    targets = method.draw(made, edge, codes, rng)
+    codes = np.zeros(n_rows, np.int64) if kinds is None else kinds.to_numpy(np.int64, na_value=ANY)
+    echoes = made.reach(edge.child, link.echo)
+    # A habit needs something to repeat.
+    codes[((codes == ECHO) & (echoes < 0)) | ((codes == AGAIN) & (siblings.positions == 0))] = ANY
+    codes[codes == ANY] = rng.choice(codes[codes >= 0] if (codes >= 0).any() else [0], (codes == ANY).sum())
+    targets = np.where(codes == ECHO, echoes, method.draw(made, edge, codes, rng))
+    targets = targets[np.maximum.accumulate(np.arange(n_rows) * (codes != AGAIN))]
     n_parents = len(made.frames[edge.parent])
     if isinstance(method, Choice):
         groups, weights = (
