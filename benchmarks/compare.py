@@ -51,7 +51,7 @@ def run(python: str, contestant: str, table: str, seed: int, data: Path) -> dict
         environment = os.environ | QUIET | ONE_THREAD | {"TMPDIR": scratch}
         printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
         with threadpool_limits(1):
-            scores = score(table, pd.read_parquet(output), data)
+            scores = score(table, pd.read_parquet(output), data, *map(pd.read_parquet, Path(scratch).glob("again.*")))
     return {"contestant": contestant, "table": table, "seed": seed} | json.loads(printed.splitlines()[-1]) | scores
 
 

@@ -1,5 +1,6 @@
 """Fits one generator on one reference table, writes as many synthetic rows, and prints the cost as JSON.
 
+rowloom's generators also write a second, shorter sample beside it, again.parquet.
 Each contestant runs on its defaults, and its imports count towards its fit. The peers need an environment of their own.
 """
 
@@ -9,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,8 @@ def ours(generator: str, real: pd.DataFrame, categorical: list[str], seed: int, 
     import rowloom
 
     model = rowloom.fit(real, generator, seed=seed, **options)
-    return lambda n: model.sample(n, seed=seed)
+    seeds = count(seed, 1000)
+    return lambda n: model.sample(n, seed=next(seeds))
 
 
 def argn(real: pd.DataFrame, categorical: list[str], seed: int) -> Sampler:
@@ -78,4 +81,6 @@ if __name__ == "__main__":
     synthetic = sampler(len(table))
     cost = {"fit": fitted - began, "sample": time.process_time() - fitted}
     synthetic.to_parquet(args.output)
+    if args.contestant not in PEERS:
+        sampler(len(table) // 4).to_parquet(args.output.with_stem("again"))
     print(json.dumps(cost))

@@ -83,7 +83,7 @@ def trend(real: pd.DataFrame, fake: pd.DataFrame) -> float:
     return 100 * float(np.nanmean(errors))
 
 
-def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict[str, float]:
+def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame, *again: pd.DataFrame) -> dict[str, float]:
     """Learn on training rows, judge on unseen rows, so that copying cannot push the AUC under 0.5."""
     import xgboost as xgb  # here, so that Shape and Trend work on a GPU image that lacks it
 
@@ -94,7 +94,13 @@ def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict[
     trees = xgb.XGBClassifier(**TREES).fit(learn, known)
     layers = MLPClassifier((128, 64), learning_rate_init=0.003, early_stopping=True, random_state=0)
     network = make_pipeline(StandardScaler(), layers).fit(embed(train, learn).astype("float32"), known)
-    return {
+    apart = {
+        "apart": float(
+            roc_auc_score([0] * len(test) + [1] * len(rows), trees.predict_proba(pd.concat([test, rows]))[:, 1])
+        )
+        for rows in again
+    }
+    return apart | {
         "detect": float(roc_auc_score(truth, trees.predict_proba(judge)[:, 1])),
         "neural": float(roc_auc_score(truth, network.predict_proba(embed(train, judge).astype("float32"))[:, 1])),
     }
@@ -167,14 +173,14 @@ def leakage(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame) -> dict
     }
 
 
-def score(name: str, synthetic: pd.DataFrame, data: Path) -> dict[str, float]:
+def score(name: str, synthetic: pd.DataFrame, data: Path, *again: pd.DataFrame) -> dict[str, float]:
     about = json.loads((data / name / "about.json").read_text())
     train, test = (pd.read_parquet(data / name / f"{part}.parquet") for part in ("train", "test"))
-    train, test, fake = align(train, [test, synthetic], about["categorical"])
+    train, test, fake, *others = align(train, [test, synthetic, *again], about["categorical"])
     figures = {
         "shape": shape(train, fake),
         "trend": trend(train, fake),
-        **detect(train, test, fake),
+        **detect(train, test, fake, *others),
         "c2st": c2st(train, fake),
         "utility": utility(fake, test, about["target"]),
     } | leakage(train, test, fake)

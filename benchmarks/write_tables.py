@@ -10,11 +10,13 @@ from compare import TUNED, UNTUNED
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 FORMATS = {"fit": ".1f", "sample": ".2f", "shape": ".2f", "trend": ".2f"}
-FORMATS |= dict.fromkeys(["detect", "neural", "c2st"], ".3f") | {"utility": ".3f", "memorised": ".1f"}
+FORMATS |= dict.fromkeys(["detect", "apart", "neural", "c2st"], ".3f") | {"utility": ".3f", "memorised": ".1f"}
 HEADINGS = ["Table", "Generator", "Fit s", "Sample s", "Shape", "Trend", *list(FORMATS)[4:]]
 
 
 def figure(value: float, spec: str) -> str:
+    if np.isnan(value):
+        return ""
     return format(value, ",.0f" if value >= 1000 else ".1f" if value >= 5 and spec.endswith("3f") else spec)
 
 

@@ -46,7 +46,7 @@ def _decide(
             places[i, k] = start + codes[first, undecided[i]] * size + codes[second, undecided[i]]
             weights[places[i, k]] += 1
     # One row is much to a small group and little to a large one.
-    weights = 1 / np.sqrt(weights)
+    weights[:] = 1 / np.sqrt(weights)
     holders = np.empty(n_undecided + 1, np.uint32)
     for bit in range(BITS):
         digit, n_holders, excess = 1 << bit, 0, np.zeros(n_groups, np.float32)

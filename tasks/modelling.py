@@ -190,7 +190,7 @@ def _fit(run: Run, unit: Table | Group, generator: str, curve: Callable[[Point],
         public = {each.name: _published(each) for each in run.result(plan) if each.name in unit.real.graph.public}
         fit_database(unit.real, public=public, **options).save(_folder(unit, generator))
     else:
-        training.train(*_real(unit, Side.TRAINING), schema=unit.schema, **options).save(_folder(unit, generator))
+        training.train(_real(unit, Side.TRAINING)[0], unit.schema, **options).save(_folder(unit, generator))
 
 
 def _folder(unit: Unit, generator: str) -> Path:

@@ -77,8 +77,8 @@ def score(run: Run, group: Group, model: DatabaseModel) -> contest.Score:
     made, scores = model.sample(min(1, 4 * contest.ROWS / largest), seed), []
     fresh = _fresh(group, model)
     for name, codec in _learnt(run, group).items():
-        sides = (real_rows(group, name, side) for side in (Side.TRAINING, Side.VALIDATION))
-        scores.append(contest.score(codec, *sides, made.frames[name], fresh=fresh.frames[name], seed=seed))
+        rows, unseen = (real_rows(group, name, side) for side in (Side.TRAINING, Side.VALIDATION))
+        scores.append(contest.score(codec, rows, unseen, made.frames[name], fresh=fresh.frames[name], seed=seed))
     if not (detected := [each for each in scores if each.detection is not None]):
         return contest.Score()
     worst = max(detected, key=lambda each: (each.memorises, each.memorised or 0))

@@ -37,6 +37,9 @@ class Copies:
     def draw(self, n_rows, rng):
         return self.values[rng.integers(len(self.values), size=n_rows)]
 
+    def complete(self, values, missing, n_draws, rng):
+        return np.array([np.where(missing, self.draw(len(values), rng), values) for _ in range(n_draws)])
+
 
 class Copier:
     """Returns its training rows."""

@@ -53,7 +53,7 @@ def test_a_whole_file(tmp_path, monkeypatch, encoding):
         (BASE + "generater: forest", "generater: unknown key"),
         (BASE + "tables: {a: {columns: {b: {exlude: true}}}}", "tables.a.columns.b.exlude: unknown key"),
         (BASE + "tables: {a: {rules: [{b: c}]}}", "tables.a.rules.0: it should be a valid string"),
-        (BASE + "tables: {a: {references: [{columns: [b], table: c}]}}", "related tables are not supported"),
+        (BASE + "tables: {a: {references: [{columns: [b]}]}}", "references.0.table is missing"),
         (BASE + "tables:\n  a: {exclude: true}\n  a: {accept: true}", "'a' is given twice"),
         (BASE + "tables: {a: {columns: {b: {exclude: }}}}", "exclude"),
         (BASE + "tables: {a: {public: true, person: [b]}}", "cannot be public"),

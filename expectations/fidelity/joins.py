@@ -51,7 +51,7 @@ def measure(
     linked = [np.flatnonzero(each.targets(edge) >= 0) for each in both]
     kept = np.r_[: min(n_own, MAX_COLUMNS), n_own : min(len(codec.learnt), n_own + MAX_COLUMNS)]
     tables = [joined(each, rows[some(len(rows), ROWS, rng)])[:, kept] for each, rows in zip(both, linked, strict=True)]
-    errors = pair_errors(*tables, np.array([column.n_labels > 0 for column in codec.learnt])[kept])[0]
+    errors = pair_errors(tables[0], tables[1], np.array([column.n_labels > 0 for column in codec.learnt])[kept])[0]
     if not np.isnan(across := errors[np.ix_(kept < n_own, kept >= n_own)]).all():
         scores["trend"] = 100 * float(np.nanmean(across))
 

@@ -46,7 +46,7 @@ def summary(
 ) -> tuple[pd.DataFrame, Hashes]:
     """A row for each person, and their hashes."""
     hashes = database.people(secret)
-    people, columns = pd.Index(pd.unique(hashes[root])), {}
+    people, columns = pd.Index(pd.unique(hashes[root])), dict[str, pd.Series]()
     for name, codec in codecs.items():
         whose = people.get_indexer(hashes[name])
         columns |= dict(_of_table(name, database.frames[name][whose >= 0], codec, whose[whose >= 0]))

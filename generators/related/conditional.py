@@ -13,12 +13,15 @@ from rowloom.generators.related.siblings import Siblings, rounds
 from rowloom.generators.training import marginal_of
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.labels import LabelCodec
 from rowloom.tables.schema import CROWD, Name, TableSchema
 from rowloom.tables.storage import stored
 
 MAX_LAGS = 12
 CHAIN = 128
-"""A longer history is drawn in pieces of this many rows, side by side."""
+"""A longer history is drawn in pieces of this many rows, side by side, each following its first row."""
+STRAYS = 0.02
+"""The share of families in which a column may vary, and still be held steady in all."""
 TRIES = 6
 
 
@@ -41,12 +44,14 @@ class Conditional:
     """The generator sees the codec's features, then the context, then the previous sibling's features `lagged`.
 
     The features `given` are known too. They are in the codec so that its rules can bind the others to them.
+    Those that are `steady` keep the first sibling's value, or small slips would add up along a history.
     """
 
     codec: TableCodec
     given: Ints
     context: Context
     lagged: Ints
+    steady: Ints
     marks: tuple[Mark, ...]
     follower: Follower
 
@@ -69,13 +74,13 @@ class Conditional:
         drawn = np.setdiff1d(np.arange(len(codec.features)), places)
         own = drawn[drawn < len(codec.learnt)]
         has_histories = headcount(people[siblings.positions > 0]) >= CROWD
-        lagged = np.array(
-            [p for p in own if headcount(people[1:][_follows(siblings, values[:, p])]) >= CROWD], np.int64
-        )
+        follows = (siblings.positions > 0)[:, None] & ~np.isnan(values[_previous(siblings)][:, own])
+        lagged = own[np.array([headcount(people[rows]) >= CROWD for rows in follows.T], bool)]
         marks = tuple(_marks(protected, own, siblings)) if has_histories else ()
+        steady = own[_steady(protected[:, own], siblings)] if has_histories else own[:0]
         context = Context.fit(columns, people, work.secret)
-        model = cls(codec, places, context, lagged[:MAX_LAGS], marks, Follower(None, drawn, drawn[:0]))
-        lags = model._lags(protected, np.arange(len(frame)), siblings)
+        model = cls(codec, places, context, lagged[:MAX_LAGS], steady, marks, Follower(None, drawn, drawn[:0]))
+        lags = model._lags(protected, _previous(siblings))
         values = np.hstack([values, context.encode(columns, len(frame), rng), lags])
         codecs = (*codec.features, *context.codecs)
         marginals = [marginal_of(c, x, people, CROWD) for c, x in zip(codecs, values.T, strict=False)]
@@ -96,11 +101,13 @@ class Conditional:
             values[:, place] = column.protect(exact[:, place], rng)
             exact[:, place] = values[:, place] if column.n_labels else exact[:, place]
         context, is_given = self.context.encode(columns, n_rows, rng), np.isin(range(values.shape[1]), self.given)
-        ends = siblings.ends
-        for rows in rounds(siblings.positions % CHAIN * bool(len(self.lagged))):
+        ends, previous = siblings.ends, _previous(siblings)
+        for turn, rows in enumerate(rounds(np.where(previous < 0, 0, (siblings.positions - 1) % CHAIN + 1))):
             for _ in range(TRIES):
-                inputs = np.hstack([values[rows], context[rows], self._lags(exact, rows, siblings)])
+                inputs = np.hstack([values[rows], context[rows], self._lags(exact, previous[rows])])
                 drawn = np.where(is_given, exact[rows], self.follower.draw(inputs, rng)[:, : len(is_given)])
+                if turn:
+                    drawn[:, self.steady] = exact[np.ix_(previous[rows], self.steady)]
                 for mark in self.marks:
                     drawn[ends[mark.is_last][rows], mark.place] = mark.value
                 exact[rows], holds = codec.rules.mend(drawn, rng, is_given)
@@ -117,13 +124,13 @@ class Conditional:
 
     def _unmarked(self, mark: Mark) -> float:
         column = self.codec.learnt[mark.place]
-        options = np.argsort(-column.shares) if hasattr(column, "shares") else np.array([column.low, column.high])
+        options = np.argsort(-column.shares) if isinstance(column, LabelCodec) else np.array([column.low, column.high])
         return float(options[int(options[0] == mark.value)])
 
-    def _lags(self, values: Floats, rows: Ints, siblings: Siblings) -> Floats:
+    def _lags(self, values: Floats, previous: Ints) -> Floats:
         """A first row has a label of its own for each label, and a null for each number."""
         none = np.array([self.codec.learnt[place].n_labels or np.nan for place in self.lagged])
-        return np.where((siblings.positions[rows] % CHAIN == 0)[:, None], none, values[np.ix_(rows - 1, self.lagged)])
+        return np.where(previous[:, None] < 0, none, values[np.ix_(previous, self.lagged)])
 
 
 def _codec(
@@ -138,9 +145,22 @@ def _codec(
     return TableCodec.fit(frame, replace(schema, rules=useful, finds_rules=False), people, secret=secret)
 
 
-def _follows(siblings: Siblings, values: Floats) -> np.ndarray:
-    """Which rows after the very first have a previous sibling with a value."""
-    return (siblings.positions[1:] % CHAIN > 0) & ~np.isnan(values[:-1])
+def _previous(siblings: Siblings) -> Ints:
+    """The row that each one follows, or -1."""
+    back = np.where((siblings.positions - 1) % CHAIN, 1, siblings.positions)
+    return np.where(siblings.positions > 0, np.arange(len(siblings)) - back, -1)
+
+
+def _steady(values: Floats, siblings: Siblings) -> np.ndarray:
+    """Which columns differ between families, and hardly ever within one."""
+    cells = np.nan_to_num(values, nan=np.inf)
+    starts = np.flatnonzero(siblings.positions == 0)
+    firsts = cells[starts][siblings.families]
+    own, others = (
+        np.logical_or.reduceat(cells != x, starts).sum(axis=0)
+        for x in (firsts, np.roll(firsts, len(cells) // 2, axis=0))
+    )
+    return own < STRAYS * np.minimum(others, np.count_nonzero(siblings.sizes[starts] > 1))
 
 
 def _marks(values: Floats, places: Ints, siblings: Siblings) -> Iterator[Mark]:

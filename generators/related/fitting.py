@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def _late_link(real: Database, edge: Edge) -> LateLink:
     scope = Scope.find(real, edge, real.graph.parents(edge.child), _written(real.graph.parents(edge.child)))
     link = Link(edge, Match(scope, (), 1, np.empty(0)), NULL in real.targets(edge))
     levels, is_tree = pointing.levels(real, link)
-    return LateLink(link, is_tree, is_tree and np.count_nonzero(levels == 0) < CROWD)
+    return LateLink(link, is_tree, is_tree and int(np.count_nonzero(levels == 0)) < CROWD)
 
 
 def _written(edges: list[Edge]) -> list[Name]:
@@ -193,7 +194,7 @@ def _content(real: Database, scene: Scene, links: tuple[Link, ...], people: Ints
     context = scene.columns(tuple(link.edge for link in links), timed=True, given=True)
     if context or given or not any(column.kind.is_learnt for column in columns):
         return Conditional.fit(frame, schema, given, context, scene.siblings, people, work)
-    options = {"effort": work.effort, "seed": work.seed(), "runner": work.runner, "secret": work.secret}
+    options: dict[str, Any] = {"effort": work.effort, "seed": work.seed(), "runner": work.runner, "secret": work.secret}
     return train(
         frame.assign(**{PERSON: people}), replace(schema, person=(PERSON,)), generator=work.generator, **options
     )

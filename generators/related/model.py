@@ -106,8 +106,8 @@ class DatabaseModel:
             *(n.column for n in outline.numberings),
         }
         names |= {*dict(outline.borrowed), *(total.column for total in outline.totals)}
-        if outline.time is not None and (outline.floors or outline.ceilings or member.timeline.is_strict):
-            names.add(outline.time)
+        if member.timeline and (outline.floors or outline.ceilings or member.timeline.is_strict):
+            names.add(member.timeline.codec.name)
         if isinstance(content, Placeholders):
             return names
         given = (

@@ -30,7 +30,7 @@ class Scope:
         """The row's edges `drawn` and its columns `written` are known before `edge` is."""
         graph, targets, child, parent = real.graph, real.targets(edge), edge.child, edge.parent
         columns = tuple(pair for pair in zip(edge.columns, edge.key.to, strict=True) if pair[0] in written)
-        rows, paths = np.flatnonzero(targets >= 0), []
+        rows, paths = np.flatnonzero(targets >= 0), list[tuple[Path, Path]]()
         for own, theirs in product([(), *graph.paths(child, drawn)], [(), *graph.paths(parent)]):
             if (own or theirs) and end(child, own) == end(parent, theirs) and not _follows(own, theirs, paths):
                 mine, reached = real.reach(child, own)[rows], real.reach(parent, theirs)[targets[rows]]

@@ -42,8 +42,13 @@ def seconds(series: pd.Series) -> Floats:
 def calendar(times: Floats) -> dict[str, Floats]:
     days = (times // DAY).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
-    parts = {"weekday": (times // DAY + 3) % 7, "hour": times % DAY // 3600, "month": months.astype(np.int64) % 12}
-    return parts | {"day": (days - months).astype(np.float64), "days left": (months + 1 - days).astype(np.float64)}
+    parts: dict[str, np.ndarray] = {
+        "weekday": (times // DAY + 3) % 7,
+        "hour": times % DAY // 3600,
+        "month": months.astype(np.int64) % 12,
+    }
+    parts |= {"day": days - months, "days left": months + 1 - days}
+    return {name: part.astype(np.float64) for name, part in parts.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +173,7 @@ def _history(codec: NumberCodec, since: Floats, before: Floats, ceilings: Floats
         np.rint(room),
         np.rint(room / (left + 1)),
         1.0 * left,
-        *(1.0 * parts[name] for name in ("weekday", "hour", "day", "days left")),
+        *(parts[name] for name in ("weekday", "hour", "day", "days left")),
     ]
 
 

@@ -2,8 +2,6 @@
 
 import shlex
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -76,16 +74,6 @@ def test_a_decision_comes_with_the_whole_command(offline):
     assert command == ["rowloom", "run", "my shop", "--to", "out", "--effort", "quick", *suggested]
     with pytest.raises(pytest.fail.Exception, match="a service was started"):
         offline(*command[1:])
-
-
-def test_related_tables_are_refused_until_the_link_is_excluded(offline):
-    with closing(sqlite3.connect("shop.sqlite")) as connection:
-        members().to_sql("members", connection, index=False)
-        members(seed=1)[["member_id", "spend"]].to_sql("claims", connection, index=False)
-    result = offline.run("shop.sqlite")
-    assert result.status == 2 and "The tables are related" in result.err
-    with pytest.raises(pytest.fail.Exception, match="a service was started"):
-        offline.run("shop.sqlite", "--exclude", "claims.member_id")
 
 
 @pytest.mark.parametrize("theirs", ["snapshots/holiday.jpg", "latest", "latest/members.parquet"])

@@ -23,28 +23,20 @@ def test_the_demo_publishes_with_clean_output(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
 
     demo = tmp_path / "rowloom-demo"
-    starts = [
-        "The shop in",
-        "Published",
-        "carriers:",
-        "customers:",
-        "  A ",
-        "receipts:",
-        "  A ",
-        "Report:",
-        "Operator's",
-    ]
+    learnt = [start for name in ("customers", "order_lines", "orders") for start in (f"{name}:", "  A person")]
+    starts = ["The shop in", "Published", *learnt, "products:", "Report:", "Operator's"]
     lines = result.stdout.splitlines()
     assert len(lines) == len(starts) and all(map(str.startswith, lines, starts)), result.stdout
     assert "made up" in lines[0] and Path(lines[-2].removeprefix("Report: ")).exists()
     tables = json.loads((demo / "published/latest/manifest.json").read_text())["tables"]
     statuses = {name: (table["status"], table["rows"]) for name, table in tables.items()}
-    assert statuses == {"carriers": ("public", 3), "customers": ("passed", 4_000), "receipts": ("passed", 6_000)}
+    assert (statuses["products"], statuses["customers"]) == (("public", 60), ("passed", 3_000))
+    assert statuses["orders"][0] == statuses["order_lines"][0] == "passed"
 
     with closing(sqlite3.connect(demo / ".rowloom/prefect/prefect.db")) as prefect:
         assert prefect.execute("select state_type from flow_run").fetchall() == [("COMPLETED",)]
         states = dict(prefect.execute("select name, state_type from task_run"))
-    assert {"ingest", "gate receipts", "publish"} <= set(states) and set(states.values()) == {"COMPLETED"}
+    assert {"ingest", "gate orders", "publish"} <= set(states) and set(states.values()) == {"COMPLETED"}
     assert not list((tmp_path / "tmp").iterdir()) and not (tmp_path / "user/.prefect").exists()
 
 

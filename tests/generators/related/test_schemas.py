@@ -190,3 +190,10 @@ def test_a_seed_gives_one_database_on_any_threads_and_after_saving(tmp_path):
     for name, frame in one.sample(seed=3).frames.items():
         pd.testing.assert_frame_equal(frame, served.database.sample(seed=3).frames[name])
     assert served.sample(1234, seed=1).shape == (1234, 6)
+
+
+def test_what_is_steady_in_a_long_history_stays_so(rng):
+    vans = pd.DataFrame({"van_id": np.arange(120) + 1})
+    trips = pd.DataFrame({"van_id": vans["van_id"].repeat(150).to_numpy(), "km": rng.gamma(3, 9, 18_000).round()})
+    made = synthesize({"vans": vans, "trips": trips.assign(fuel=np.array(list("abc"))[trips["van_id"] % 3])}).trips
+    assert (made.groupby("van_id")["fuel"].nunique() == 1).all() and made["fuel"].nunique() == 3

@@ -139,7 +139,7 @@ def arrange(
             and bool(parent.person)
             and parent.person != parent.key,
             any(is_people(schemas[each.parent]) for each in lineage),
-            2 * np.count_nonzero(targets[edge.key] >= 0) >= len(targets[edge.key]),
+            bool(np.mean(targets[edge.key] >= 0) >= 0.5),
             set(edge.columns) <= set(schemas[edge.child].key),
             not any(column.kind is Kind.DATE and column.name in edge.key.to for column in parent.columns),
             not headings.THIRD_PARTY.search(headings.words(edge.key.columns[0])),
