@@ -86,7 +86,7 @@ class Network(nn.Module):
         super().__init__()
         tokens, slots, d = vocabulary.tokens, vocabulary.slots, size.width
         n_slots = len(slots.column)
-        self.gpt2 = gpt2(size, len(tokens.count), n_slots)
+        self.gpt2 = gpt2(size, len(tokens.counts), n_slots)
         nn.init.normal_(self.gpt2.wte.weight, std=EMBEDDING_SCALE)
         self.sizes = nn.Parameter(torch.randn(n_slots * N_FEATURES, d) * EMBEDDING_SCALE / 2)
         self.mixture = nn.Parameter(torch.zeros(n_slots, d, STANDARD.size))
@@ -101,8 +101,8 @@ class Network(nn.Module):
             "n_next": tokens.n_next,
             "name": slots.name,
             "lead": slots.lead,
-            "prior": np.where(tokens.count > 0, np.log(np.maximum(tokens.count, 1)), NEVER),
-            "trust": tokens.count / (tokens.count + TRUST_ROWS),
+            "prior": np.where(tokens.counts > 0, np.log(np.maximum(tokens.counts, 1)), NEVER),
+            "trust": tokens.counts / (tokens.counts + TRUST_ROWS),
             "features": tokens.features,
             "feature_rows": tokens.slot[:, None] * N_FEATURES + np.arange(N_FEATURES),
             "score": tokens.features[:, 0],

@@ -33,7 +33,7 @@ class Tokens(NamedTuple):
     `slot` is where the token stands in the fixed order.
     """
 
-    count: Floats
+    counts: Floats
     cell: Ints
     first: Ints
     n_next: Ints
@@ -117,11 +117,11 @@ class Vocabulary:
 
     def allowing(self, shares: Mapping[int, Floats]) -> Floats:
         """A factor on the chance of each token, such that those of a value multiply to the share given for its cell."""
-        factors = np.ones(len(self.tokens.count))
+        factors = np.ones(len(self.tokens.counts))
         for column, share in shares.items():
             bins, weights = self.bins[column], self.marginals[column].counts + 1e-9
             of_bins = np.bincount(bins, weights * share) / np.bincount(bins, weights)
-            of_cells = share / np.maximum(of_bins[bins], 1e-300) if len(of_bins) < len(bins) else []
+            of_cells = share / np.maximum(of_bins[bins], 1e-300) if len(of_bins) < len(bins) else np.empty(0)
             both, start = np.append(of_bins, of_cells), self._names[column] + 1
             factors[start : start + len(both)] = both
         return factors
