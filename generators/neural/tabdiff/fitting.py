@@ -20,6 +20,8 @@ from rowloom.generators.neural.weights import Weights
 from rowloom.generators.runner import Runner
 
 HELD_OUT = 0.08
+PILOT_COPIES = 4
+"""A pilot of this many times the table's rows already has less noise than the table."""
 MAX_COPIES, COPIED_ROWS = 16, 200_000
 """Each row is encoded several times, with its ties spread anew, as long as the total stays within this."""
 
@@ -42,7 +44,7 @@ WORK = {
         Plan(steps=800, batch=256, rate=8e-3, checks=5, validation_rows=1024),
         epochs=100,
         solver=Solver(steps=16, churn=0.05, guidance=0),
-        pilot=4000,
+        pilot=16_000,
     ),
     "normal": Work(
         Design("compact", 160, 3, (0.01, 20.0), pace=3),
@@ -98,4 +100,6 @@ class TabDiffGenerator:
         model = TabDiff(layout, design, solver, trained.weights)
         if not len(layout.numeric):
             return model
-        return replace(model, layout=layout.calibrated(*model.draw_encoded(work.pilot, rng)))
+        return replace(
+            model, layout=layout.calibrated(*model.draw_encoded(min(work.pilot, PILOT_COPIES * n_rows), rng))
+        )
