@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rowloom.errors import InputError
-from rowloom.generators.registry import GENERATORS, INSTALL_NEURAL, has_neural_extra, is_neural
+from rowloom.generators.registry import GENERATORS, INSTALL_NEURAL, find, has_neural_extra, is_neural
 from rowloom.generators.runner import has_gpu, one_blas_thread
 from rowloom.tasks.run import Run
 
@@ -45,6 +45,9 @@ def place(run: Run) -> Placement:
             raise InputError(f"{asked} cannot run. {remedy}")
         return Placement(note=f"The cluster has a GPU, but no network competed or judged. {remedy}")
     joining = tuple(filter(is_neural, GENERATORS)) if is_gpu and may_join else ()
+    # Imported now, since SciPy looks into torch once it is in sys.modules, and a thread may have it half loaded.
+    for name in (*named, *joining):
+        find(name)
     return Placement(is_gpu, joining, judges=bool(run.config.judge) or (is_gpu and may_judge))
 
 

@@ -52,7 +52,7 @@ def test_with_a_gpu_worker_a_network_joins_and_trains_there_beside_the_trees(pro
     def meet(side):
         if side not in waited:
             waited.add(side)
-            both_began.wait(timeout=120)
+            both_began.wait(timeout=600)
 
     def watched(trainer):
         meet("network")
