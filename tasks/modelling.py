@@ -20,6 +20,7 @@ from rowloom.expectations.report.section import describe
 from rowloom.generators import model, training
 from rowloom.generators.registry import is_neural
 from rowloom.generators.related.fitting import fit_database
+from rowloom.generators.related.member import rounded
 from rowloom.generators.runner import Point, Runner
 from rowloom.tables import people
 from rowloom.tables.codec import TableCodec
@@ -160,12 +161,12 @@ def notes(run: Run, tables: list[Table]) -> list[str]:
 
 
 def output_rows(run: Run, table: Table) -> int:
-    """The whole source times the scale, to three significant digits: an exact size would tell when one person joins."""
+    """The whole source times the scale, rounded."""
     if not table.candidates:
         return table.contract.rows
     if table.group:
         return len(run.result(related.draw, table.group).made.frames[table.name])
-    return max(1, round(float(f"{table.contract.rows * run.config.scale:.3g}")))
+    return max(1, rounded(table.contract.rows * run.config.scale))
 
 
 def winner_folder(run: Run, table: Table) -> Path:

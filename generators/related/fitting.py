@@ -14,7 +14,7 @@ from rowloom.generators.related import pointing
 from rowloom.generators.related.conditional import Conditional
 from rowloom.generators.related.follower import Work
 from rowloom.generators.related.links import Choice, Link, Match, Nearest, count_name
-from rowloom.generators.related.member import NEXT, LateLink, Member, Scene
+from rowloom.generators.related.member import NEXT, LateLink, Member, Scene, rounded
 from rowloom.generators.related.model import DatabaseModel
 from rowloom.generators.related.outline import Outline, context_of, key_columns
 from rowloom.generators.related.placeholders import Placeholders
@@ -92,11 +92,9 @@ def _fit_member(
 ) -> Member:
     graph, owner = real.graph, real.graph.owner(table)
     targets = real.targets(owner) if owner else np.full(len(people), NULL)
-    n_strays = (
-        int(float(f"{np.count_nonzero(targets < 0):.3g}"))
-        if not owner or headcount(people[targets < 0]) >= CROWD
-        else 0
-    )
+    has_strays = not owner or (NULL in targets and headcount(people[targets < 0]) >= CROWD)
+    n_strays = int(np.count_nonzero(targets < 0)) * has_strays
+    sizes = rounded(len(targets) - n_strays), rounded(n_strays)
     is_learnt = headcount(people[is_training]) >= MIN_LEARNERS
     outline = Outline.of(real, table, people * is_training * is_learnt)
     sums = {str(total.column): total.values(real) for total in outline.totals if total.column not in real.frames[table]}
@@ -122,7 +120,7 @@ def _fit_member(
         schema = TableSchema(table, tuple(Column(name, Kind.LABEL) for name in kinds), finds_rules=False)
         chooser = Conditional.fit(pd.DataFrame(kinds), schema, (), columns, scene.siblings, people, work)
     content = _content(real, scene, links, people, work) if is_learnt else _placeholders(real, scene, late)
-    return Member(outline, context, n_strays, NULL in targets, timeline, links, chooser, content, late)
+    return Member(outline, context, *sizes, timeline, links, chooser, content, late)
 
 
 def _links(real: Database, scene: Scene, people: Ints, work: Work) -> tuple[Link, ...]:

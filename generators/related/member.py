@@ -21,6 +21,7 @@ from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 
 NEXT = "time of the next row"
+ADJUSTMENTS = 8
 SURPLUSES = (1, 2, 8)
 """Where a learnt key repeats, a table without an owner is drawn again with this many times the rows."""
 
@@ -100,15 +101,12 @@ class Scene:
 @stored("member")
 @dataclass(frozen=True, eq=False)
 class Member:
-    """`n_strays` are the rows without an owner: all of them, in a table that has none.
-
-    If the owner's key is never null, they stand for orphans, and go to the parents.
-    """
+    """`n_owned` rows have an owner and `n_strays` have none. Both count the whole source, and are rounded."""
 
     outline: Outline
     context: tuple[Far, ...]
+    n_owned: int
     n_strays: int
-    keeps_strays: bool
     timeline: Timeline | None
     links: tuple[Link, ...]
     kinds: Conditional | None
@@ -118,9 +116,10 @@ class Member:
     def make(self, made: Database, scale: float, rng: np.random.Generator) -> Database:
         """`made`, which has this table's parents, with this table too."""
         owner = made.graph.owner(self.outline.table)
-        n_rows = max(round(float(f"{self.n_strays * scale:.3g}")), self.n_strays > 0 and not owner)
+        n_rows = max(rounded(self.n_strays * scale), self.n_strays > 0 and not owner)
         for surplus in SURPLUSES[: 1 if owner else None]:
-            scene = self._scene(made, n_rows * surplus, rng)
+            parents = _parents(made, owner, rounded(self.n_owned * scale), rng) if owner else np.empty(0, np.int64)
+            scene = self._scene(made, np.append(parents, np.full(n_rows * surplus, NULL)), rng)
             if len(scene.frame) >= n_rows:
                 break
         scene.keep(np.arange(len(scene.frame))[: None if owner else n_rows])
@@ -131,11 +130,10 @@ class Member:
             )
         return scene.database
 
-    def _scene(self, made: Database, n_strays: int, rng: np.random.Generator) -> Scene:
+    def _scene(self, made: Database, parents: Ints, rng: np.random.Generator) -> Scene:
         table, graph = self.outline.table, made.graph
         scene = Scene(Database(graph, dict(made.frames), dict(made.known)), self.outline, self.context)
         owner = graph.owner(table)
-        parents = self._parents(made, owner, n_strays, rng) if owner else np.full(n_strays, NULL)
         scene.database.frames[table] = pd.DataFrame(index=range(len(parents)))
         if owner:
             write_key(scene.database, owner, parents)
@@ -156,16 +154,6 @@ class Member:
         for key in (key for key in graph.uniques(table) if set(key) <= set(scene.frame) - numbered):
             scene.keep(np.flatnonzero(~repeats(scene.frame, key)))
         return scene
-
-    def _parents(self, made: Database, owner: Edge, n_strays: int, rng: np.random.Generator) -> Ints:
-        counts = made.frames[owner.parent][count_name(owner)].to_numpy(np.int64, copy=True).clip(0)
-        if owner.is_flipped:
-            counts[:] = 1
-        if self.keeps_strays:
-            return np.append(np.repeat(np.arange(len(counts)), counts), np.full(n_strays, NULL))
-        if counts.max(initial=0) > 1:
-            counts += rng.multinomial(n_strays, counts / counts.sum())
-        return np.repeat(np.arange(len(counts)), counts)
 
     def _link(self, scene: Scene, rng: np.random.Generator) -> None:
         """A row that needs a parent, and that none suits, is dropped."""
@@ -188,6 +176,27 @@ def write_key(made: Database, edge: Edge, targets: Ints) -> None:
         values = take(parents[theirs], targets)
         frame[name] = frame[name].mask(targets >= 0, values) if name in frame and (targets < 0).any() else values
     made.frames[edge.child], made.known[edge] = frame, targets
+
+
+def rounded(n_rows: float) -> int:
+    """To three significant digits: an exact size would tell when one person joins."""
+    return round(float(f"{n_rows:.3g}"))
+
+
+def _parents(made: Database, owner: Edge, n_rows: int, rng: np.random.Generator) -> Ints:
+    """The owner of each row. Families of several grow or shrink towards `n_rows` in all, within the sizes drawn."""
+    counts = made.frames[owner.parent][count_name(owner)].to_numpy(np.int64, copy=True).clip(0)
+    if owner.is_flipped:
+        counts[:] = 1
+    if (is_large := counts > 1).any():
+        least, most = counts[is_large].min(), counts.max()
+        for _ in range(ADJUSTMENTS):
+            lacking = n_rows - int(counts.sum())
+            weights = counts * is_large * (counts < most if lacking > 0 else counts > least)
+            if lacking and weights.any():
+                changed = counts + np.sign(lacking) * rng.multinomial(abs(lacking), weights / weights.sum())
+                counts = np.where(is_large, changed.clip(least, most), counts)
+    return np.repeat(np.arange(len(counts)), counts)
 
 
 def _inverse(targets: Ints, n_parents: int) -> Ints:

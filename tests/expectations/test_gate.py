@@ -153,7 +153,12 @@ def test_a_check_without_enough_columns_is_not_applicable():
     rows = tables.customers(1_200)[["spend"]]
     trial = Trial(rows[:600], infer_schema(rows), spare=rows[600:])
     results = trial.verdict(trial.output(HONEST["Fresh real rows"])).results
-    assert [r.check for r in results if r.outcome == "not applicable"] == ["inference", "linkability", "singling-out"]
+    assert [r.check for r in results if r.outcome == "not applicable"] == [
+        "history",
+        "inference",
+        "linkability",
+        "singling-out",
+    ]
 
 
 def test_sensitive_columns_are_attacked_first():

@@ -11,23 +11,23 @@ def write(project, frames):
 
 
 def clinic():
-    """With eight doctors, a list of wards, 40 admissions of no patient, and an empty table."""
+    """With eight doctors, a list of departments, 40 admissions of no patient, and an empty table."""
     frames = hospital(900)
     frames["doctors"] = pd.DataFrame({"doctor_id": np.arange(8) + 1, "email": [f"dr{i}@example.org" for i in range(8)]})
     frames["doctors"]["salary"] = 91_357 + np.arange(8)
     frames["patients"]["doctor_id"] = np.arange(900) % 8 + 1
-    frames["wards"] = pd.DataFrame(
+    frames["departments"] = pd.DataFrame(
         {"ward": ["general", "heart", "lungs", "surgery"], "name": ["One", "Two", "Six", "Ten"]}
     )
     frames["admissions"].loc[:39, "patient_id"] = 5000 + np.arange(40)
     return frames | {"complaints": frames["admissions"][["admission_id", "cost"]][:0]}
 
 
-def test_related_files_load_into_postgresql_with_every_key_on(project, postgres):
+def test_related_files_load_into_postgresql_with_every_key_on(project, postgres, monkeypatch):
     import mlflow
 
     write(project, clinic())
-    options = "--name", "shop", "--public", "wards", "--accept", "doctors", *project.options
+    options = "--name", "shop", "--public", "departments", "--accept", "doctors", *project.options
     result = project("run", "source", "--to", postgres.url, *options)
     assert result.status == 0 and "without" not in result.out and "8 rows of placeholders" in result.out
     keys = postgres.run("select conrelid::regclass::text from pg_constraint where contype = 'f' and convalidated")
@@ -37,7 +37,7 @@ def test_related_files_load_into_postgresql_with_every_key_on(project, postgres)
     (report,) = (project.private / "reports").glob("*analysts.html")
     assert "<td>admissions.patient_id</td><td>patients</td><td>40</td>" in report.read_text()
     assert "person-membership" in report.read_text() and "<svg" in report.read_text()
-    mlflow.set_tracking_uri(project.mlflow_uri)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", project.mlflow_uri)
     served = mlflow.pyfunc.load_model("models:/shop.admissions@champion").predict(pd.DataFrame({"rows": [50]}))
     assert served.shape == (50, 6)
 
@@ -52,9 +52,9 @@ def test_related_tables_are_refused_together(project, copier):
 def test_a_first_run_asks_about_related_tables_and_init_shows_their_keys(offline):
     write(offline, clinic())
     result = offline.run("source")
-    assert result.status == 4 and result.err.strip().endswith("--accept doctors --public wards")
+    assert result.status == 4 and result.err.strip().endswith("--public departments --accept doctors")
     assert offline("init", "source").status == 0
     text = (offline.folder / "rowloom.yaml").read_text()
-    assert "#   patients  → doctors\n#   └─ admissions  → wards\n" in text
+    assert "#   patients  → doctors\n#   └─ admissions  → departments\n" in text
     keys = yaml.safe_load(text)["tables"]["admissions"]["references"]
     assert {"columns": ["patient_id"], "table": "patients", "to": ["patient_id"]} in keys
