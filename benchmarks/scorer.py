@@ -94,12 +94,10 @@ def detect(train: pd.DataFrame, test: pd.DataFrame, fake: pd.DataFrame, *again: 
     trees = xgb.XGBClassifier(**TREES).fit(learn, known)
     layers = MLPClassifier((128, 64), learning_rate_init=0.003, early_stopping=True, random_state=0)
     network = make_pipeline(StandardScaler(), layers).fit(embed(train, learn).astype("float32"), known)
-    apart = {
-        "apart": float(
-            roc_auc_score([0] * len(test) + [1] * len(rows), trees.predict_proba(pd.concat([test, rows]))[:, 1])
-        )
-        for rows in again
-    }
+    apart = {}
+    if again:
+        chances = trees.predict_proba(pd.concat([test, *again]))[:, 1]
+        apart["apart"] = float(roc_auc_score(np.arange(len(chances)) >= len(test), chances))
     return apart | {
         "detect": float(roc_auc_score(truth, trees.predict_proba(judge)[:, 1])),
         "neural": float(roc_auc_score(truth, network.predict_proba(embed(train, judge).astype("float32"))[:, 1])),

@@ -75,7 +75,7 @@ def publish(source, flags, destination, folder):
     options = [word for flag, tables in flags.items() for table in tables for word in (flag, table)]
     began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
     command = [shutil.which("rowloom"), "run", source, "--to", destination, *options]
-    if subprocess.run(command, cwd=folder).returncode:
+    if subprocess.run(command, cwd=folder, check=False).returncode:
         sys.exit(f"{source.name} was not published.")
     return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
 
