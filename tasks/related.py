@@ -111,7 +111,7 @@ def write(run: Run, table: Table, group: Group) -> None:
 def as_judged(run: Run, group: Group, table: str, published: pd.DataFrame) -> pd.DataFrame:
     """The published rows with their people, less the keys and placeholders that the codec has no view of."""
     drawn, names = run.result(draw, group), run.result(codecs, group)[table].schema.names
-    blank = [name for name in published if not group.is_learnt(table) and published[name].nunique() <= 1]
+    blank = [] if group.is_learnt(table) else [name for name in published if published[name].nunique() <= 1]
     unseen = {*blank, *drawn.model.derived(table)}.intersection(published).difference(names)
     return published.drop(columns=list(unseen)).assign(**{PERSON: drawn.people[table]})
 

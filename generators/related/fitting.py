@@ -16,7 +16,7 @@ from rowloom.generators.related.follower import Work
 from rowloom.generators.related.links import Choice, Link, Match, Nearest, count_name
 from rowloom.generators.related.member import NEXT, LateLink, Member, Scene, rounded
 from rowloom.generators.related.model import DatabaseModel
-from rowloom.generators.related.outline import Outline, context_of, key_columns
+from rowloom.generators.related.outline import Outline, context_of
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.scopes import Scope
 from rowloom.generators.related.timeline import Timeline, is_moment
@@ -156,7 +156,7 @@ def _own_schema(real: Database, scene: Scene) -> TableSchema:
     """The columns that are drawn last: those that nothing else decides, then counts, levels and totals."""
     outline, schema = scene.outline, real.graph.schema(scene.outline.table)
     decided = {
-        *key_columns(real, schema.name),
+        *real.graph.key_columns(schema.name),
         *dict(outline.copies),
         outline.time,
         *(n.column for n in outline.numberings),

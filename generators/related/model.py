@@ -14,7 +14,6 @@ from rowloom.generators.model import whole_number
 from rowloom.generators.related import pointing
 from rowloom.generators.related.conditional import Conditional
 from rowloom.generators.related.member import Member, write_key
-from rowloom.generators.related.outline import key_columns
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.runner import one_blas_thread
 from rowloom.tables import dtypes, storage
@@ -59,7 +58,8 @@ class DatabaseModel:
             return [column.name for column in graph.schema(table).columns if column.kind is not Kind.OPAQUE]
 
         likes = tuple(
-            tuple((name, _like(real.frames[table][name])) for name in columns(table)) for table in graph.private
+            tuple((name, pd.Series([], dtype=dtypes.cell_dtype(real.frames[table][name]))) for name in columns(table))
+            for table in graph.private
         )
         frames = real.frames | dict(published)
         public = tuple(tuple((name, frames[table][name]) for name in columns(table)) for table in graph.public)
@@ -101,7 +101,7 @@ class DatabaseModel:
         member = self.member(table)
         outline, content = member.outline, member.content
         names = {
-            *key_columns(Database(self.graph, {}), table),
+            *self.graph.key_columns(table),
             *dict(outline.copies),
             *(n.column for n in outline.numberings),
         }
@@ -187,11 +187,6 @@ def _add_up(made: Database, member: Member, rng: np.random.Generator) -> None:
     for name in (*free, *(total.column for total in totals if total.column in numbers)):
         place, column = numbers[name]
         frame[name] = column.decode(values[:, place])
-
-
-def _like(series: pd.Series) -> pd.Series:
-    """Empty, and without the categories, which are real values."""
-    return pd.Series([], dtype=series.dtype.categories.dtype if series.dtype == "category" else series.dtype)
 
 
 def _typed(series: pd.Series, like: pd.Series) -> pd.Series:

@@ -48,7 +48,7 @@ class Outline:
 
     @classmethod
     def of(cls, real: Database, table: str, people: Ints) -> Self:
-        owner, taken = real.graph.owner(table), key_columns(real, table)
+        owner, taken = real.graph.owner(table), real.graph.key_columns(table)
         numberings = tuple(numbering.find(real, table, taken))
         ties = Ties.of(real, table, [*taken, *(each.column for each in numberings)])
         time = next(_timelines(real, owner, ties, numberings, people), None) if owner else None
@@ -73,10 +73,6 @@ class Outline:
         names = [*(each.column for each in self.numberings), self.time, *real.graph.schema(self.table).key]
         keys = [pd.factorize(frame[name], sort=True)[0] for name in reversed(names) if name is not None and owner]
         return np.lexsort((np.arange(len(frame)), *keys, *([real.targets(owner)] if owner else [])))
-
-
-def key_columns(database: Database, table: str) -> list[Name]:
-    return [name for edge in database.graph.edges if edge.key.table == table for name in edge.key.columns]
 
 
 def context_of(real: Database, edge: Edge) -> list[Far]:

@@ -1,12 +1,19 @@
 """pandas columns as Arrow arrays and back, which is how a model remembers types and labels without pickle."""
 
+from typing import Any
+
 import pandas as pd
 import pyarrow as pa
 
 
+def cell_dtype(series: pd.Series) -> Any:
+    """The dtype of `series`, or of its categories. Unlike a category dtype, it holds no real value."""
+    return series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
+
+
 def backing(series: pd.Series) -> str:
     """What `restore` needs, beside the Arrow type, to rebuild the dtype of `series` or of its categories."""
-    dtype = series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
+    dtype = cell_dtype(series)
     if isinstance(dtype, pd.ArrowDtype):
         return "arrow"
     return "native" if dtype.kind in "mM" else str(dtype)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow, as_integers, as_text, mix
+from rowloom.tables.dtypes import cell_dtype
 from rowloom.tables.identifiers.masks import Mask, Masks
 from rowloom.tables.identifiers.phrases import Phrase
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
@@ -85,7 +86,7 @@ class Replacement:
         present = cells.is_valid().to_numpy(zero_copy_only=False)
         cells = cells.drop_null()
         is_category = isinstance(series.dtype, pd.CategoricalDtype)
-        like = pd.Series([], dtype=series.dtype.categories.dtype if is_category else series.dtype)
+        like = pd.Series([], dtype=cell_dtype(series))
         repeats = np.ones(1, np.int64)
         if column.kind == Kind.OPAQUE:
             return cls(column.name, like, is_category, _opaque_maker(series, cells, column.limits.width), repeats)

@@ -98,6 +98,10 @@ class Graph:
             yield path
             paths += [(*path, edge) for edge in self.parents(path[-1].parent) if len(path) < MAX_PATH]
 
+    def key_columns(self, table: str) -> list[Name]:
+        """The table's columns that hold a foreign key."""
+        return [name for edge in self.edges if edge.key.table == table for name in edge.key.columns]
+
     def uniques(self, table: str) -> list[tuple[Name, ...]]:
         return [columns for name, columns in self.unique if name == table]
 
