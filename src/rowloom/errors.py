@@ -13,6 +13,14 @@ class InputError(RowloomError, ValueError):
     exit_status = 2
 
 
+class PassingError(RowloomError):
+    """A fault that may be gone in a moment, such as a lost connection. The step that meets it is tried again."""
+
+
+class UnreachableError(PassingError, InputError):
+    """A server does not answer: it is down for a while, or its address is wrong."""
+
+
 class ContractError(RowloomError):
     """The source broke its contract."""
 
