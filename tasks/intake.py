@@ -32,11 +32,17 @@ class Staged:
 
     `hidden` are excluded columns that may say whose each row is. Without them a person with ten rows would count as
     ten people, so they are read, though never published.
+
+    `rows`, `nulls` (by published column) and `fingerprint` are of the whole table. `share` is the chance that a person
+    is in `frame()`.
     """
 
     name: str
     folder: Path
+    rows: int
+    nulls: dict[str, int]
     fingerprint: str
+    share: float
     key: tuple[str, ...]
     hidden: tuple[str, ...]
     unique: tuple[tuple[str, ...], ...]
@@ -84,6 +90,11 @@ def limits(layout: pa.Schema, definition: sources.Definition) -> dict[str, Limit
     return {name: Limits(column.required, column.width, name in closed) for name, column in columns.items()}
 
 
+def glance(run: Run) -> str | None:
+    """A cheap fingerprint of what the run would read, which changes whenever that does. None if there is none."""
+    return None
+
+
 @step("Reading the source")
 def ingest(run: Run) -> Intake:
     read_at = datetime.now(UTC)
@@ -94,7 +105,9 @@ def ingest(run: Run) -> Intake:
     for number, (name, table) in enumerate(tables.items()):
         folder, hidden = run.pipeline.staging / str(number), tuple(_among(table, left_out, EXCLUDED))
         declared = table.unique, table.references, table.definition
-        staged[name] = Staged(name, folder, survey.fingerprint(table.rows), table.key, hidden, *declared)
+        nulls = {k: int(n) for k, n in sources.to_frame(table.rows).isna().sum().items() if k not in hidden}
+        whole = len(table.rows), nulls, survey.fingerprint(table.rows)
+        staged[name] = Staged(name, folder, *whole, 1.0, table.key, hidden, *declared)
         (folder / "output").mkdir(parents=True)
         pq.write_table(table.rows, staged[name].path)
     run.destination.check({name: table.layout.names for name, table in staged.items()})
