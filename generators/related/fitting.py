@@ -22,9 +22,11 @@ from rowloom.generators.related.scopes import Scope
 from rowloom.generators.related.timeline import Timeline, is_moment
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.generators.training import train
+from rowloom.tables.cells import Hashes
 from rowloom.tables.crowds import Ints, headcount
 from rowloom.tables.people import PERSON, Side
-from rowloom.tables.related.database import MIN_LEARNERS, Database
+from rowloom.tables.related import database
+from rowloom.tables.related.database import Database
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
@@ -33,6 +35,8 @@ from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
 def fit_database(
     real: Database,
     *,
+    people: Mapping[str, Hashes] | None = None,
+    sides: Mapping[str, Ints] | None = None,
     generator: str = "cascade",
     effort: Effort = "normal",
     seed: int = 0,
@@ -40,16 +44,23 @@ def fit_database(
     secret: bytes = b"",
     public: Mapping[str, pd.DataFrame] | None = None,
 ) -> DatabaseModel:
-    """Learn from the training people, as `secret` splits them. `public` has the public tables as they are published."""
-    runner, graph, people = runner or Runner(), real.graph, real.people(secret)
-    sides = real.sides(people)
+    """Learn from the training people. `public` has the public tables as they are published.
+
+    `people` and `sides` are by default as `secret` splits them. People who are marked UNUSED there leave no trace.
+    """
+    runner, graph, people = runner or Runner(), real.graph, people or real.people(secret)
+    sides = sides or real.sides(people)
+    kept = {table: np.flatnonzero(~is_out) for table, is_out in real.left_out(people, sides).items()}
+    for table, rows in kept.items():
+        real = real.with_rows(table, rows) if len(rows) < len(real.frames[table]) else real
     late = {edge: _late_link(real, edge) for edge in graph.late if edge.child not in graph.public}
     counted = _with_counts(real, late)
 
     def fit(index: int, table: str) -> Member:
         work = Work(generator, effort, runner, secret, np.random.default_rng([seed, index]))
         own = tuple(link for edge, link in late.items() if edge.child == table)
-        return _fit_member(counted, table, pd.factorize(people[table])[0], sides[table] == Side.TRAINING, own, work)
+        rows = kept[table]
+        return _fit_member(counted, table, pd.factorize(people[table][rows])[0], sides[table][rows], own, work)
 
     with one_blas_thread(), ThreadPoolExecutor(runner.threads) as pool:
         members = tuple(pool.map(fit, *zip(*enumerate(graph.private), strict=True)))
@@ -88,14 +99,14 @@ def _with_counts(real: Database, late: Mapping[Edge, LateLink]) -> Database:
 
 
 def _fit_member(
-    real: Database, table: str, people: Ints, is_training: np.ndarray, late: tuple[LateLink, ...], work: Work
+    real: Database, table: str, people: Ints, sides: Ints, late: tuple[LateLink, ...], work: Work
 ) -> Member:
     graph, owner = real.graph, real.graph.owner(table)
     targets = real.targets(owner) if owner else np.full(len(people), NULL)
     has_strays = not owner or (NULL in targets and headcount(people[targets < 0]) >= CROWD)
     n_strays = int(np.count_nonzero(targets < 0)) * has_strays
     sizes = rounded(len(targets) - n_strays), rounded(n_strays)
-    is_learnt = headcount(people[is_training]) >= MIN_LEARNERS
+    is_training, is_learnt = sides == Side.TRAINING, database.is_learnt(people, sides)
     outline = Outline.of(real, table, people * is_training * is_learnt)
     sums = {str(total.column): total.values(real) for total in outline.totals if total.column not in real.frames[table]}
     real = replace(real, frames=real.frames | {table: real.frames[table].assign(**sums)})

@@ -10,6 +10,7 @@ from rowloom.generators.related import pointing
 from rowloom.generators.related.conditional import Conditional
 from rowloom.generators.related.links import Link, Nearest, count_name
 from rowloom.generators.related.outline import Outline, column_of
+from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.timeline import Timeline, Window, calendar, seconds
@@ -93,6 +94,12 @@ class Scene:
     def keep(self, rows: Ints) -> None:
         self.database = self.database.with_rows(self.outline.table, rows)
 
+    def drop_repeats(self) -> None:
+        drawn = set(self.frame) - {each.column for each in self.outline.numberings}
+        for key in (key for key in self.database.graph.uniques(self.outline.table) if set(key) <= drawn):
+            if (is_repeat := repeats(self.frame, key)).any():
+                self.keep(np.flatnonzero(~is_repeat))
+
     def put(self, columns: dict[Name, pd.Series]) -> None:
         kept = {name: series for name, series in self.frame.items() if name not in columns}
         self.database.frames[self.outline.table] = pd.DataFrame(kept | columns, index=self.frame.index)
@@ -113,16 +120,32 @@ class Member:
     content: Conditional | Model | Placeholders
     late: tuple[LateLink, ...]
 
-    def make(self, made: Database, scale: float, rng: np.random.Generator) -> Database:
-        """`made`, which has this table's parents, with this table too."""
+    def n_rows(self, scale: float) -> tuple[int, int]:
+        """How many rows should have an owner at this scale, and how many none."""
+        return rounded(self.n_owned * scale), rounded(self.n_strays * scale)
+
+    def make(
+        self, made: Database, scale: float, part: Part, room: range, seed: int, rng: np.random.Generator
+    ) -> Database:
+        """`made`, which has this table's parents, with this table too.
+
+        Its identifiers are those of the first rows of `room`, in the whole table that `seed` stands for.
+        """
         owner = made.graph.owner(self.outline.table)
-        n_rows = max(rounded(self.n_strays * scale), self.n_strays > 0 and not owner)
+        n_owned, n_strays = (len(part.share(n_rows)) for n_rows in self.n_rows(scale))
+        n_strays = n_strays if owner else len(room)
         for surplus in SURPLUSES[: 1 if owner else None]:
-            parents = _parents(made, owner, rounded(self.n_owned * scale), rng) if owner else np.empty(0, np.int64)
-            scene = self._scene(made, np.append(parents, np.full(n_rows * surplus, NULL)), rng)
-            if len(scene.frame) >= n_rows:
+            parents = _parents(made, owner, n_owned, rng) if owner else np.empty(0, np.int64)
+            scene = self._scene(made, np.append(parents, np.full(n_strays * surplus, NULL)), rng)
+            if len(scene.frame) >= n_strays:
                 break
-        scene.keep(np.arange(len(scene.frame))[: None if owner else n_rows])
+        # Only now that the rows are settled can keys count up without a gap.
+        rows = room[: len(scene.frame)]
+        scene.keep(np.arange(len(rows)))
+        content = self.content if isinstance(self.content, Placeholders) else self.content.codec
+        for each in content.replacements:
+            scene.put({each.name: part.identifiers(each, rows, seed, rng).mask(scene.frame[each.name].isna())})
+        scene.drop_repeats()
         scene.put({each.column: pd.Series(each.values(scene.frame)) for each in self.outline.numberings})
         if owner and owner.is_flipped:
             write_key(
@@ -150,9 +173,7 @@ class Member:
         else:
             content = self.content.sample(len(scene.frame), rng)
         scene.put(dict(content.items()))
-        numbered = {each.column for each in self.outline.numberings}
-        for key in (key for key in graph.uniques(table) if set(key) <= set(scene.frame) - numbered):
-            scene.keep(np.flatnonzero(~repeats(scene.frame, key)))
+        scene.drop_repeats()
         return scene
 
     def _link(self, scene: Scene, rng: np.random.Generator) -> None:

@@ -14,6 +14,7 @@ from rowloom.generators.model import whole_number
 from rowloom.generators.related import pointing
 from rowloom.generators.related.conditional import Conditional
 from rowloom.generators.related.member import Member, write_key
+from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.runner import one_blas_thread
 from rowloom.tables import dtypes, storage
@@ -72,15 +73,34 @@ class DatabaseModel:
     def member(self, table: str) -> Member:
         return self.members[self.graph.private.index(table)]
 
-    def sample(self, scale: float = 1.0, seed: int | None = None) -> Database:
-        """All tables, with `scale` times the source's people. Every key resolves, and rows come in random order."""
-        rng, graph = np.random.default_rng(seed), self.graph
+    @property
+    def is_divisible(self) -> bool:
+        """Whether parts can be drawn apart: each unique key holds an identifier that is made anew."""
+        for table, member in zip(self.graph.private, self.members, strict=True):
+            made = {column.name for column in self.graph.schema(table).columns if not column.kind.is_learnt}
+            made -= {each.column for each in member.outline.numberings}
+            made -= {name for name, far in member.outline.copies if far.ref.table in self.graph.public}
+            if any(made.isdisjoint(key) for key in self.graph.uniques(table)):
+                return False
+        return True
+
+    def sample(self, scale: float = 1.0, seed: int | None = None, part: tuple[int, int] = (0, 1)) -> Database:
+        """All tables, with `scale` times the source's people. Every key resolves, and rows come in random order.
+
+        `part=(number, count)` draws one of `count` parts, from 0. The private tables of one seed's parts add up to a
+        database, and each part has all of the public ones.
+        """
+        own, graph = Part(*part), self.graph
+        if not 0 <= own.number < own.count or (own.count > 1 and (seed is None or not self.is_divisible)):
+            raise ValueError(f"Part {part} needs a number below its count, a seed, and a model that is divisible.")
+        seeds = np.random.default_rng(seed).integers(2**63, size=len(self.members) + 1).tolist()
+        rng = np.random.default_rng([seeds.pop(), own.number])
         made = Database(
             graph, {name: pd.DataFrame(dict(frame)) for name, frame in zip(graph.public, self.public, strict=True)}
         )
         with one_blas_thread():
-            for member in self.members:
-                made = member.make(made, scale, rng)
+            for table, member, names in zip(graph.private, self.members, seeds, strict=True):
+                made = member.make(made, scale, own, self._room(table, scale, own), names, rng)
         for late in (late for member in self.members for late in member.late):
             write_key(made, late.link.edge, pointing.point_late(made, late.link, late.is_tree, late.has_one_root, rng))
         for member in reversed(self.members):
@@ -95,6 +115,15 @@ class DatabaseModel:
                 dict(frame.items()) | {name: _typed(frame[name], like) for name, like in likes}
             )
         return Database(graph, frames)
+
+    def _room(self, table: str, scale: float, part: Part) -> range:
+        """A table without an owner has a row in every part, for others to point to."""
+        owner, n_rows = self.graph.owner(table), sum(self.member(table).n_rows(scale))
+        if not owner:
+            return part.share(max(n_rows, part.count * (self.member(table).n_strays > 0)))
+        if owner.is_flipped:
+            return self._room(owner.parent, scale, part)
+        return part.room(max(n_rows, part.count))
 
     def derived(self, table: str) -> set[Name]:
         """The columns whose values follow from other tables, by keys or rules, rather than being drawn."""

@@ -13,6 +13,7 @@ from rowloom.generators.related import breaches
 from rowloom.generators.related.fitting import fit_database
 from rowloom.generators.related.model import TableModel
 from rowloom.generators.runner import Runner
+from rowloom.tables.related.database import UNUSED
 
 
 @pytest.fixture
@@ -47,20 +48,63 @@ def random_schema(rng):
     return frames, tables
 
 
+def assert_keys_hold(made, frames, tables, private):
+    for name in frames.keys() & private:
+        assert list(made[name])[: frames[name].shape[1]] == list(frames[name])
+        assert not made[name].duplicated(tables[name]["key"]).any()
+        for key in tables[name]["references"]:
+            columns, parents = list(key["columns"]), made[key["table"]][key["to"]]
+            pointing = made[name][columns].dropna()
+            assert set(pointing.itertuples(index=False)) <= set(parents.itertuples(index=False))
+            assert frames[name][columns].isna().any(axis=None) or len(pointing) == len(made[name])
+
+
+def in_parts(model, scale, count):
+    """The frames of each part, and then of all together."""
+    parts = [model.sample(scale, seed=0, part=(number, count)).frames for number in range(count)]
+    return *parts, parts[0] | {name: pd.concat([part[name] for part in parts]) for name in model.graph.private}
+
+
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.integers(0, 2**32), st.sampled_from([0.5, 1, 2]))
-def test_every_key_resolves_in_any_schema(seed, scale):
+def test_every_key_resolves_in_any_schema_whole_or_in_parts(seed, scale):
     frames, tables = random_schema(np.random.default_rng(seed))
     for group in relate(frames, every=True, **tables):
-        made = fit_database(group, effort="quick", secret=SECRET).sample(scale, seed=0).frames
-        for name in frames.keys() & group.graph.private:
-            assert list(made[name])[: frames[name].shape[1]] == list(frames[name])
-            assert not made[name].duplicated(tables[name]["key"]).any()
-            for key in tables[name]["references"]:
-                columns, parents = list(key["columns"]), made[key["table"]][key["to"]]
-                pointing = made[name][columns].dropna()
-                assert set(pointing.itertuples(index=False)) <= set(parents.itertuples(index=False))
-                assert frames[name][columns].isna().any(axis=None) or len(pointing) == len(made[name])
+        model = fit_database(group, effort="quick", secret=SECRET)
+        for made in (model.sample(scale, seed=0).frames, *(in_parts(model, scale, 3) if model.is_divisible else ())):
+            assert_keys_hold(made, frames, tables, set(group.graph.private))
+
+
+def test_parts_add_up_to_the_whole_with_keys_that_count_up_and_identifiers_of_their_own():
+    frames = hospital(400)
+    frames["patients"]["email"] = [f"made.up{i}@example.com" for i in range(400)]
+    model = learn(frames)
+    *parts, whole = in_parts(model, 2.5, 3)
+    assert sorted(whole["patients"]["patient_id"]) == list(range(1, 1001)) and whole["patients"]["email"].is_unique
+    assert len(whole["admissions"]) == pytest.approx(2.5 * len(frames["admissions"]), rel=0.02)
+    assert all(np.ptp(part["admissions"]["admission_id"]) + 1 == len(part["admissions"]) for part in parts)
+    assert sorted(parts[1]["patients"]["weight"]) != sorted(parts[0]["patients"]["weight"])
+
+
+def test_a_private_table_keyed_by_dates_cannot_be_drawn_in_parts(rng):
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "rain": rng.random(200) < 0.3})
+    sales = pd.DataFrame({"day": days["day"].sample(600, replace=True, random_state=0), "n": rng.poisson(3, 600)})
+    references = [refers("days", "day", to=["day"])]
+    model = learn({"days": days, "sales": sales.reset_index(drop=True)}, sales={"references": references})
+    assert not model.is_divisible
+    with pytest.raises(ValueError, match="divisible"):
+        model.sample(seed=0, part=(0, 2))
+
+
+def test_people_who_are_marked_unused_leave_no_trace_in_the_model():
+    frames = hospital(400)
+    real = relate(frames)
+    people = real.people(SECRET)
+    sides = {name: np.where(frames[name]["patient_id"] > 350, UNUSED, s) for name, s in real.sides(people).items()}
+    marked = fit_database(real, people=people, sides=sides, effort="quick", secret=SECRET)
+    absent = learn({name: frame[frame["patient_id"] <= 350] for name, frame in frames.items()})
+    for name, frame in marked.sample(seed=1).frames.items():
+        pd.testing.assert_frame_equal(frame, absent.sample(seed=1).frames[name])
 
 
 @pytest.fixture(scope="module")

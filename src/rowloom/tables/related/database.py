@@ -17,9 +17,14 @@ from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored
 
 UNUSED = len(Side)
-"""The side of a row about two people who are on different sides."""
+"""The side of a row about two people who are on different sides, or about a person who is to be left out."""
 MIN_LEARNERS = CROWD + 5
 """With fewer training people even a label that all of them hold may be too rare, so nothing is learnt."""
+
+
+def is_learnt(people: np.ndarray, sides: Ints) -> bool:
+    """Whether a table, whose rows have these people and sides, has enough training people to learn from."""
+    return len(pd.unique(people[sides == Side.TRAINING])) >= MIN_LEARNERS
 
 
 @stored("far-column")
@@ -97,9 +102,17 @@ class Database:
         sides = {name: side.copy() for name, side in own.items()}
         for edge in (edge for edge in graph.links if graph.owner(edge.child) and edge.parent in people):
             root, targets = graph.root(edge.parent), self.targets(edge)
-            is_learnt = len(np.unique(people[edge.parent][own[edge.parent] == Side.TRAINING])) >= MIN_LEARNERS
-            if is_learnt and (root == graph.root(edge.child) or is_people(graph.schema(root))):
-                sides[edge.child][(targets >= 0) & (own[edge.parent][np.maximum(targets, 0)] != own[edge.child])] = (
-                    UNUSED
-                )
+            is_person = root == graph.root(edge.child) or is_people(graph.schema(root))
+            if is_person and is_learnt(people[edge.parent], own[edge.parent]):
+                is_across = (targets >= 0) & (own[edge.parent][np.maximum(targets, 0)] != own[edge.child])
+                sides[edge.child][is_across] = UNUSED
         return sides
+
+    def left_out(self, people: Mapping[str, Hashes], sides: Mapping[str, Ints]) -> dict[str, np.ndarray]:
+        """The rows that are UNUSED in `sides` for no reason of their own, and all that those own."""
+        usual, found = self.sides(people), dict[str, np.ndarray]()
+        for name in self.graph.private:
+            found[name] = (sides[name] == UNUSED) & (usual[name] != UNUSED)
+            if owner := self.graph.owner(name):
+                found[name] |= np.append(found[owner.parent], False)[self.reach(name, (owner,))]
+        return found
