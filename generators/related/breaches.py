@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from rowloom.generators.related.ties import far_of, floats, total_of
-from rowloom.generators.related.timeline import is_moment, seconds
 from rowloom.tables.crowds import Floats
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import hashes
+from rowloom.tables.related.moments import is_moment, seconds
 from rowloom.tables.rules.language import OPERATIONS, Comparison, Expression, Operation, Ref, Sum
 from rowloom.tables.scales import DAY
 

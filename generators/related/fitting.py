@@ -19,7 +19,7 @@ from rowloom.generators.related.model import DatabaseModel
 from rowloom.generators.related.outline import Outline, context_of
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.scopes import Scope
-from rowloom.generators.related.timeline import Timeline, is_moment
+from rowloom.generators.related.timeline import Timeline
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.generators.training import train
 from rowloom.tables.cells import Hashes
@@ -29,6 +29,7 @@ from rowloom.tables.related import database
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL
+from rowloom.tables.related.moments import is_moment
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
 
 

@@ -12,12 +12,12 @@ from scipy.special import entr
 from rowloom.generators.related.follower import Columns
 from rowloom.generators.related.scopes import Scope
 from rowloom.generators.related.siblings import Siblings
-from rowloom.generators.related.timeline import is_moment, seconds
 from rowloom.tables.crowds import Floats, Ints, headcount, holders
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge, Path, is_people
 from rowloom.tables.related.keys import NULL, ORPHAN
+from rowloom.tables.related.moments import is_moment, seconds
 from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored
 

@@ -13,11 +13,12 @@ from rowloom.generators.related.outline import Outline, column_of
 from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.siblings import Siblings
-from rowloom.generators.related.timeline import Timeline, Window, calendar, seconds
+from rowloom.generators.related.timeline import Timeline, Window, calendar
 from rowloom.tables.crowds import Ints
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL, repeats, take
+from rowloom.tables.related.moments import seconds
 from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 

@@ -84,9 +84,12 @@ class DatabaseModel:
                 return False
         return True
 
-    def sample(self, scale: float = 1.0, seed: int | None = None, part: tuple[int, int] = (0, 1)) -> Database:
+    def sample(
+        self, scale: float | Mapping[str, float] = 1.0, seed: int | None = None, part: tuple[int, int] = (0, 1)
+    ) -> Database:
         """All tables, with `scale` times the source's people. Every key resolves, and rows come in random order.
 
+        `scale` may also be given for each private table without an owner, and then holds for all that it owns.
         `part=(number, count)` draws one of `count` parts, from 0. The private tables of one seed's parts add up to a
         database, and each part has all of the public ones.
         """
@@ -100,7 +103,8 @@ class DatabaseModel:
         )
         with one_blas_thread():
             for table, member, names in zip(graph.private, self.members, seeds, strict=True):
-                made = member.make(made, scale, own, self._room(table, scale, own), names, rng)
+                factor = scale[graph.root(table)] if isinstance(scale, Mapping) else scale
+                made = member.make(made, factor, own, self._room(table, factor, own), names, rng)
         for late in (late for member in self.members for late in member.late):
             write_key(made, late.link.edge, pointing.point_late(made, late.link, late.is_tree, late.has_one_root, rng))
         for member in reversed(self.members):

@@ -12,11 +12,11 @@ from rowloom.generators.related.links import count_name
 from rowloom.generators.related.numbering import Numbering
 from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.ties import Ties, Total
-from rowloom.generators.related.timeline import is_moment, seconds
 from rowloom.tables.crowds import Ints, headcount
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import take
+from rowloom.tables.related.moments import is_moment, seconds
 from rowloom.tables.rules.language import Comparison, Ref, Rule
 from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored

@@ -7,11 +7,11 @@ import pandas as pd
 
 from rowloom.generators.related.links import AGAIN, ANY, ECHO, Choice, Link, Match, Nearest, assign
 from rowloom.generators.related.siblings import Siblings
-from rowloom.generators.related.timeline import seconds
 from rowloom.tables.cells import mix
 from rowloom.tables.crowds import Ints
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import NULL, hashes
+from rowloom.tables.related.moments import seconds
 from rowloom.tables.schema import Name
 
 SWAPS = 12

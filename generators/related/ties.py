@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
-from rowloom.generators.related.timeline import is_moment
 from rowloom.tables.crowds import Floats
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge, end
 from rowloom.tables.related.keys import NULL, hashes, take
+from rowloom.tables.related.moments import is_moment
 from rowloom.tables.rules.language import Comparison, Expression, Operation, Ref, Rule, Sum, leaves
 from rowloom.tables.schema import CROWD, Kind, Name
 from rowloom.tables.storage import stored

@@ -6,16 +6,15 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rowloom.generators.model import Model
 from rowloom.generators.related.follower import Columns, Context, Follower, Work
 from rowloom.generators.related.siblings import Siblings, rounds
 from rowloom.generators.training import marginal_of, train
-from rowloom.tables.cells import as_arrow
 from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.related.database import MIN_LEARNERS
+from rowloom.tables.related.moments import seconds
 from rowloom.tables.scales import DAY
 from rowloom.tables.schema import CROWD, Column, Kind, TableSchema
 from rowloom.tables.storage import stored
@@ -26,17 +25,6 @@ BURST = 3600
 """A row within so many seconds of the one before it keeps its distance when that is moved."""
 TIGHT = 0.05
 REGULAR_GAPS, REGULAR_SHARE = 4, 0.9
-
-
-def is_moment(series: pd.Series) -> bool:
-    held = as_arrow(series[:1]).type
-    return bool(pa.types.is_timestamp(held) or pa.types.is_date(held))
-
-
-def seconds(series: pd.Series) -> Floats:
-    """Since 1970, with NaN for null."""
-    ticks = as_arrow(series).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    return np.asarray(ticks.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)) / 1e6
 
 
 def calendar(times: Floats) -> dict[str, Floats]:

@@ -79,7 +79,7 @@ def test_parts_add_up_to_the_whole_with_keys_that_count_up_and_identifiers_of_th
     frames = hospital(400)
     frames["patients"]["email"] = [f"made.up{i}@example.com" for i in range(400)]
     model = learn(frames)
-    *parts, whole = in_parts(model, 2.5, 3)
+    *parts, whole = in_parts(model, {"patients": 2.5}, 3)
     assert sorted(whole["patients"]["patient_id"]) == list(range(1, 1001)) and whole["patients"]["email"].is_unique
     assert len(whole["admissions"]) == pytest.approx(2.5 * len(frames["admissions"]), rel=0.02)
     assert all(np.ptp(part["admissions"]["admission_id"]) + 1 == len(part["admissions"]) for part in parts)

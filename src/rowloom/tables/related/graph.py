@@ -1,7 +1,7 @@
 """The order in which related tables are drawn, and the part that each foreign key plays in that."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -133,10 +133,18 @@ def arrange(
     edges = [Edge(key, key in private and _flips(key, private, frames, schemas, targets)) for key in keys]
     edges = [edge for edge in edges if edge.key not in late]
     sorter = TopologicalSorter({name: [edge.parent for edge in edges if edge.child == name] for name in schemas})
-    order, owners = list(sorter.static_order()), dict[str, Edge]()
+    order = list(sorter.static_order())
+    graph = Graph(
+        schemas=tuple(schemas[name] for name in order),
+        public=tuple(name for name in order if name in public),
+        owners=(),
+        links=tuple(edges),
+        late=tuple(map(Edge, late)),
+        unique=tuple(dict.fromkeys(unique)),
+    )
 
     def claim(edge: Edge) -> tuple[int, ...]:
-        lineage, parent = [edge, *_lineage(edge.parent, owners)], schemas[edge.parent]
+        lineage, parent = [edge, *graph.lineage(edge.parent)], schemas[edge.parent]
         return (
             edge.is_flipped,
             set(edge.columns) == set(schemas[edge.child].person)
@@ -153,21 +161,11 @@ def arrange(
     for name in order:
         able = [e for e in edges if e.child == name and e.key in private and _may_own(e, frames, schemas, targets)]
         # An order and its customer both own a line. The line is drawn from the nearer one.
-        above = {each.parent for edge in able for each in _lineage(edge.parent, owners)}
+        above = {each.parent for edge in able for each in graph.lineage(edge.parent)}
         if able := [edge for edge in able if edge.parent not in above]:
-            owners[name] = max(able, key=claim)
-    return Graph(
-        tuple(schemas[name] for name in order),
-        tuple(name for name in order if name in public),
-        tuple(owners.values()),
-        tuple(edge for edge in edges if edge not in owners.values()),
-        tuple(map(Edge, late)),
-        tuple(dict.fromkeys(unique)),
-    )
-
-
-def _lineage(table: str, owners: Mapping[str, Edge]) -> list[Edge]:
-    return [owners[table], *_lineage(owners[table].parent, owners)] if table in owners else []
+            owner = max(able, key=claim)
+            graph = replace(graph, owners=(*graph.owners, owner), links=tuple(e for e in graph.links if e != owner))
+    return graph
 
 
 def _cycle(keys: Sequence[ForeignKey]) -> list[ForeignKey]:
