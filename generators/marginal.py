@@ -98,6 +98,18 @@ class Marginal:
         return np.maximum(np.minimum(below / 2 + above / 2, np.nextafter(above, -np.inf)), below)
 
     @cached_property
+    def middles(self) -> Floats:
+        return self.low / 2 + self.high / 2
+
+    def z_scores(self, values: Floats, weights: Floats) -> Floats:
+        """`values` standardised by the middles of the cells that are not null, which have these `weights`."""
+        middles = self.middles[: self.n_known]
+        size = np.abs(middles).max()  # keeps the squares of huge numbers finite
+        mean = np.average(middles / size, weights=weights)
+        deviation = np.sqrt(np.average((middles / size - mean) ** 2, weights=weights))
+        return np.asarray((values / size - mean) / (deviation + 1e-300))
+
+    @cached_property
     def has_rare_class(self) -> bool:
         return self.is_label and bool(self.counts.min() < RARE_CLASS * self.counts.sum())
 

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from rowloom.errors import InputError
+from rowloom.generators.axis import Axis, states_of
 from rowloom.generators.boosting import Boosting, Problem
 from rowloom.generators.cascade.fitting import CascadeGenerator
 from rowloom.generators.forest.model import Forest
 from rowloom.generators.forest.paths import Path, paper_angles, tuned_angles
 from rowloom.generators.forest.regressors import Group, Regressors
-from rowloom.generators.forest.space import Axis, states_of
 from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import Singles

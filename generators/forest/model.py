@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from rowloom.generators import selection, views
+from rowloom.generators.axis import Axis, confine, states_of
 from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.forest.paths import Path, Predict
 from rowloom.generators.forest.regressors import Regressors
-from rowloom.generators.forest.space import Axis, confine, states_of
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import locate
 from rowloom.generators.trees import Bins

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from rowloom.generators.forest.space import Axis, states_of
+from rowloom.generators.axis import Axis, states_of
+from rowloom.generators.interface import Regions
 from rowloom.generators.marginal import Marginal, locate
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.storage import stored
@@ -70,9 +71,21 @@ class Layout:
         return states[:, self.labelled == column].sum(axis=1)
 
 
-def values_of(marginals: tuple[Marginal, ...], cells: Ints, rng: np.random.Generator) -> Floats:
-    """(n_rows, n_columns): a value drawn evenly within each of the (n_columns, n_rows) cells."""
+def shares_within(marginals: tuple[Marginal, ...], regions: Regions) -> dict[int, Floats]:
+    """For each column with a region, the share of each of its cells that a draw may use."""
+    return {column: region.shares(len(marginals[column])) for column, region in regions.items()}
+
+
+def shares_not_null(marginals: tuple[Marginal, ...]) -> dict[int, Floats]:
+    """The same for filling gaps: any cell but the null, in each column that has another."""
+    return {column: 1.0 * ~m.is_null for column, m in enumerate(marginals) if m.counts[~m.is_null].any()}
+
+
+def values_of(marginals: tuple[Marginal, ...], cells: Ints, regions: Regions, rng: np.random.Generator) -> Floats:
+    """(n_rows, n_columns): a value drawn evenly within each of the (n_columns, n_rows) cells, and within `regions`."""
     values = np.empty(cells.shape[::-1])
     for out, marginal, column in zip(values.T, marginals, cells, strict=True):
         out[:] = marginal.spread(marginal.low[column], marginal.high[column], rng.random(len(column)))
+    for place, region in regions.items():
+        values[:, place] = region.draw(marginals[place], cells[place], rng)
     return values

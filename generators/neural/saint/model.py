@@ -13,7 +13,7 @@ from torch import Tensor
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Marginal, locate
 from rowloom.generators.neural.device import inference
-from rowloom.generators.neural.encoding import values_of
+from rowloom.generators.neural.encoding import shares_not_null, shares_within, values_of
 from rowloom.generators.neural.saint.cells import CellNetwork
 from rowloom.generators.neural.saint.network import Architecture, chunk_rows
 from rowloom.generators.neural.saint.reader import MASK
@@ -53,9 +53,8 @@ class Saint:
 
     def complete(self, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:
         cells = np.tile(np.where(missing.T, MASKED, locate(self.marginals, np.where(missing, 0, values))), n_draws)
-        not_null = {column: 1.0 * ~m.is_null for column, m in enumerate(self.marginals) if m.counts[~m.is_null].any()}
-        self._reveal(cells, np.tile(np.arange(len(values)), n_draws), self.order, not_null, rng)
-        return np.where(missing, values_of(self.marginals, cells, rng).reshape(n_draws, *values.shape), values)
+        self._reveal(cells, np.tile(np.arange(len(values)), n_draws), self.order, shares_not_null(self.marginals), rng)
+        return np.where(missing, values_of(self.marginals, cells, {}, rng).reshape(n_draws, *values.shape), values)
 
     def calibrated(self, n_rows: int, rng: np.random.Generator) -> Self:
         """With tilts that give each column its own distribution in a pilot sample of up to `n_rows`."""
@@ -75,13 +74,11 @@ class Saint:
     def _within(self, regions: Regions, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Columns with conditions go first, so only their dependence on each other is left to the weights."""
         cells = np.full((len(self.marginals), n_rows), MASKED)
-        shares = {column: region.shares(len(self.marginals[column])) for column, region in regions.items()}
         order = sorted(self.order, key=lambda column: column not in regions)
-        log_weights = self._reveal(cells, np.zeros(n_rows, np.int64), order, shares, rng)
-        values = values_of(self.marginals, cells, rng)
-        for column, region in regions.items():
-            values[:, column] = region.draw(self.marginals[column], cells[column], rng)
-        return values, log_weights
+        log_weights = self._reveal(
+            cells, np.zeros(n_rows, np.int64), order, shares_within(self.marginals, regions), rng
+        )
+        return values_of(self.marginals, cells, regions, rng), log_weights
 
     def _reveal(
         self, cells: Ints, twins: Ints, order: Iterable[int], allowed: Mapping[int, Floats], rng: np.random.Generator

@@ -23,24 +23,17 @@ class Reader:
     def view(self) -> View:
         return View.of(self.marginal)
 
-    @cached_property
-    def middles(self) -> Floats:
-        return self.marginal.low / 2 + self.marginal.high / 2
-
     def read(self, cells: Ints, values: Floats | None = None) -> Tensor:
         """(n_rows, 3). Without `values`, each is the middle of its cell."""
-        z = self._z_scores(self.middles[cells] if values is None else values)
+        z = self._z_scores(self.marginal.middles[cells] if values is None else values)
         return torch.tensor(np.column_stack([self.view.knots[cells], self.view.scores[cells], z]), dtype=torch.float32)
 
     def _z_scores(self, values: Floats) -> Floats:
         """Softly clipped, so that a long tail does not swamp the token."""
-        middles, counts = (array[: self.marginal.n_known] for array in (self.middles, self.marginal.counts))
-        if self.marginal.is_label or len(middles) < 2:
+        marginal = self.marginal
+        if marginal.is_label or marginal.n_known < 2:
             return np.zeros(len(values))
-        size = np.abs(middles).max()  # keeps the squares of huge numbers finite
-        mean = np.average(middles / size, weights=counts)
-        deviation = np.sqrt(np.average((middles / size - mean) ** 2, weights=counts))
-        return np.nan_to_num(3 * np.tanh((values / size - mean) / (3 * deviation + 1e-300)))
+        return np.nan_to_num(3 * np.tanh(marginal.z_scores(values, marginal.counts[: marginal.n_known]) / 3))
 
 
 def masked(inputs: Tensor, hidden: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rowloom.generators.forest.space import confine
+from rowloom.generators.axis import confine
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.neural import device
 from rowloom.generators.neural.encoding import Layout

@@ -8,7 +8,7 @@ import numpy as np
 from rowloom.errors import InputError
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import locate
-from rowloom.generators.neural.encoding import values_of
+from rowloom.generators.neural.encoding import shares_not_null, shares_within, values_of
 from rowloom.generators.neural.tabula.decoding import decode
 from rowloom.generators.neural.tabula.network import Network, Size
 from rowloom.generators.neural.tabula.vocabulary import Vocabulary
@@ -45,13 +45,12 @@ class Tabula:
         marginals, is_gap = self.vocabulary.marginals, missing[:, self.vocabulary.slots.column]
         tokens = self.vocabulary.encode(locate(marginals, np.where(missing, 0, values)))
         order, n_known = is_gap.argsort(kind="stable"), (~is_gap).sum(axis=1)
-        has_values = {c: ~m.is_null for c, m in enumerate(marginals) if m.counts[~m.is_null].any()}
-        factors, drawn = self.vocabulary.allowing(has_values), np.tile(values, (n_draws, 1, 1))
+        factors, drawn = self.vocabulary.allowing(shares_not_null(marginals)), np.tile(values, (n_draws, 1, 1))
         for n in np.unique(n_known[missing.any(axis=1)]):
             rows = np.flatnonzero(n_known == n)
             prompts = np.take_along_axis(tokens[rows], order[rows, :n], axis=1)
             written, _ = decode(self.network, order[rows], prompts, factors, n_draws, rng)
-            filled = values_of(marginals, self.vocabulary.decode(written), rng)
+            filled = values_of(marginals, self.vocabulary.decode(written), {}, rng)
             drawn[:, rows] = filled.reshape(len(rows), n_draws, -1).swapaxes(0, 1)
         return np.where(missing, drawn, values)
 
@@ -61,13 +60,9 @@ class Tabula:
         if not marginals:
             return np.empty((n_rows, 0)), np.zeros(n_rows)
         order = np.argsort(~np.isin(columns, list(regions)) & self.is_permuted, kind="stable")
-        factors = self.vocabulary.allowing({c: region.shares(len(marginals[c])) for c, region in regions.items()})
+        factors = self.vocabulary.allowing(shares_within(marginals, regions))
         prompts: Ints = np.empty((n_rows, 0), np.int64)
         tokens, log_weights = decode(
             self.network, np.broadcast_to(order, (n_rows, len(order))), prompts, factors, 1, rng
         )
-        cells = self.vocabulary.decode(tokens)
-        values = values_of(marginals, cells, rng)
-        for column, region in regions.items():
-            values[:, column] = region.draw(marginals[column], cells[column], rng)
-        return values, log_weights
+        return values_of(marginals, self.vocabulary.decode(tokens), regions, rng), log_weights

@@ -153,10 +153,7 @@ def _features(marginal: Marginal) -> Floats:
     if not marginal.is_label and n > 1:
         weights = np.minimum(marginal.counts[:n], MAX_RANK_SHARE * marginal.counts[:n].sum()) + 1e-3
         rank = (np.cumsum(weights) - weights / 2) / weights.sum()
-        middle = marginal.low[:n] / 2 + marginal.high[:n] / 2
-        middle /= np.abs(middle).max()
-        middle -= np.average(middle, weights=weights)
-        standard = np.clip(middle / np.sqrt(np.average(middle**2, weights=weights)), -5, 5)
+        standard = np.clip(marginal.z_scores(marginal.middles[:n], weights), -5, 5)
         waves = np.arange(1, WAVES + 1)
         features[:n] = np.column_stack([ndtri(rank), standard, np.cos(np.pi * np.outer(rank, waves)) / waves**0.5])
     return features
