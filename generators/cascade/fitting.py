@@ -57,8 +57,8 @@ def fit_column(task: Task, column: int) -> Step:
     # Each column holds out other people, so that every row teaches most of the model.
     is_held = task.rows.held_out(rng, HELD_OUT)
     order, n_train = np.argsort(is_held, kind="stable"), int((~is_held).sum())
-    sheet = _sheet(task.rows, task.views).take(order)
     place = task.places[column]
+    sheet = _sheet(task.rows, task.views).part(order, [column, *place.context])
     outline = Step(column, *place, _ladder(sheet, column, place, n_train))
     work = task.work
     if work.descent and len(outline.ladder.states) <= FEW_LABELS:

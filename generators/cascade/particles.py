@@ -42,7 +42,7 @@ def _advance(
 ) -> None:
     """Draw the step's missing cells, and weigh its known ones where a row's particles differ in their context."""
     rows = np.flatnonzero(is_missing | differs)
-    part, is_missing, gained = sheet.take(rows), is_missing[rows], np.zeros(len(rows))
+    part, is_missing, gained = sheet.part(rows, [step.column, *step.context]), is_missing[rows], np.zeros(len(rows))
     marginal, ladder = sheet.marginals[step.column], step.ladder
     positions = ladder.positions[part.states(step.column, step.copies)]
     allowed = np.append(~marginal.is_null, np.ones(len(step.copies)))

@@ -1,6 +1,6 @@
 """One column's step of the cascade, and how rows go through it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -93,6 +93,13 @@ class Sheet:
 
     def take(self, rows: Ints) -> Self:
         return replace(self, values=self.values.take(rows, axis=1), cells=self.cells.take(rows, axis=1))
+
+    def part(self, rows: Ints, columns: Iterable[int]) -> Self:
+        """As `take`, with only `columns` filled in, so that a step costs no more in a wide table."""
+        part = self.blank(self.marginals, self.views, len(rows))
+        for column in columns:
+            part.values[column], part.cells[column] = self.values[column].take(rows), self.cells[column].take(rows)
+        return part
 
     def is_copy(self, column: int, source: int, shift: int = 0) -> np.ndarray:
         """Which rows hold the same value in both columns, where that is not simply a very common one."""
