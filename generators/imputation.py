@@ -1,5 +1,7 @@
 """Fills the nulls of a typed frame from a generator's draws."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -8,12 +10,12 @@ from rowloom.generators.guessing import best_guess
 from rowloom.generators.interface import Sampler
 from rowloom.generators.mending import mend_gaps
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Floats
+from rowloom.tables.crowds import Floats, Ints
 
 GUESS_DRAWS = 64
 BATCH_ROWS = 1024
 BLOCK_ROWS = 10_000
-"""A best guess learns from the rows of its own block, so the cost grows in step with the table."""
+"""A best guess learns from a block of at most this many rows with gaps, and as many whole ones."""
 
 
 def impute(
@@ -33,9 +35,8 @@ def impute(
     rows = np.flatnonzero(is_null.any(axis=1))
     missing &= is_null.any(axis=1, keepdims=True)
     values, filled = codec.protect(encoded, rng), np.empty((n_draws or 1, len(rows), len(is_label)))
-    for block in np.array_split(np.arange(len(frame)), len(frame) // BLOCK_ROWS + 1):
-        if not (gaps := missing[block]).any():
-            continue
+    for block in _blocks(missing.any(axis=1)):
+        gaps = missing[block]
         draws = _draws(sampler, values[block], gaps, n_draws or GUESS_DRAWS, rng)
         completed = np.repeat(values[None, block], len(filled), axis=0)
         if n_draws:
@@ -50,6 +51,14 @@ def impute(
             if gaps.any():
                 result[column.name] = _put(frame[column.name], gaps, column.decode(x[gaps[rows]]))
     return frames
+
+
+def _blocks(has_gaps: np.ndarray) -> Iterator[Ints]:
+    """Each row with gaps lies in one block, so the cost grows in step with their number."""
+    gappy, whole = np.flatnonzero(has_gaps), np.flatnonzero(~has_gaps)
+    n_blocks = -(-len(gappy) // BLOCK_ROWS)
+    for first in range(n_blocks):
+        yield np.union1d(gappy[first::n_blocks], whole[first :: max(n_blocks, -(-len(whole) // BLOCK_ROWS))])
 
 
 def _draws(sampler: Sampler, values: Floats, missing: np.ndarray, n_draws: int, rng: np.random.Generator) -> Floats:

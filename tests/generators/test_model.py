@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
 
 import rowloom
+from rowloom.generators import imputation
 from rowloom.generators import model as model_module
 from rowloom.generators.cascade.fitting import CascadeGenerator
 from rowloom.generators.registry import GENERATORS
@@ -201,3 +202,13 @@ def test_a_best_guess_learns_what_the_frame_shows_and_the_model_never_saw():
     truth = pd.DataFrame({"x": rng.random(1000)}).assign(side=lambda f: np.where(f["x"] < 0.5, "a", "b"))
     filled = model.impute(truth.assign(side=truth["side"].mask(truth.index < 200)), seed=0)
     assert (filled["side"] == truth["side"])[:200].mean() > 0.95
+
+
+def test_each_block_of_a_long_frame_learns_from_whole_rows_though_the_gaps_come_first(monkeypatch):
+    monkeypatch.setattr(imputation, "BLOCK_ROWS", 600)
+    rng = np.random.default_rng(0)
+    model = rowloom.fit(pd.DataFrame({"x": rng.random(1000), "side": rng.choice(["a", "b"], 1000)}), effort="quick")
+    truth = pd.DataFrame({"x": rng.random(5000)}).assign(side=lambda f: np.where(f["x"] < 0.5, "a", "b"))
+    filled = model.impute(truth.assign(side=truth["side"].mask(truth.index < 1500)), seed=0)
+    assert (filled["side"] == truth["side"])[:1500].mean() > 0.95
+    assert filled[1500:].equals(truth[1500:])
