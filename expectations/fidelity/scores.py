@@ -19,13 +19,15 @@ from rowloom.tables.schema import Name
 ROWS = 100_000
 MODEL_ROWS = 20_000
 """The rows of each table that are compared, and that the utility models learn from."""
+PAIRED_COLUMNS = 100
+"""Pairs grow with the square of the width, so a wider table is judged by the pairs of this many random columns."""
 
 
 @dataclass(frozen=True)
 class Fidelity:
     """A score that the tables cannot give is left out of `scores`. The arrays follow the codec's learnt columns.
 
-    `predicted` is the column that the second judge learnt to predict.
+    The gap of a pair that was not compared is NaN. `predicted` is the column that the second judge learnt to predict.
     """
 
     scores: dict[str, float]
@@ -59,10 +61,16 @@ def measure(
     real, unseen, made = (codec.encode(f.iloc[some(len(f), ROWS, rng)]) for f in (training, holdout, synthetic))
 
     columns = shape_errors(real, made, is_label)
-    pairs, gaps = pair_errors(real, made, is_label)
+    paired = np.sort(some(len(names), PAIRED_COLUMNS, np.random.default_rng(seed)))
+    gaps = np.full((len(names), len(names)), np.nan)
+    pairs, gaps[np.ix_(paired, paired)] = pair_errors(real[:, paired], made[:, paired], is_label[paired])
     scores = {"shape": 100 * columns.mean()}
     if not np.isnan(pairs).all():
-        scores |= {"trend": 100 * np.nanmean(pairs), "correlation_distance": np.linalg.norm(gaps)}
+        squares = gaps[~np.eye(len(names), dtype=bool)] ** 2
+        scores |= {
+            "trend": 100 * np.nanmean(pairs),
+            "correlation_distance": np.sqrt(np.nanmean(squares) * len(squares)),
+        }
     points, made_points = embed(codec, np.vstack([real, unseen]), made)
     real_points, unseen_points = points[: len(real)], points[len(real) :]
     again = None if fresh is None else embed(codec, np.vstack([real, unseen]), codec.encode(fresh))[1]

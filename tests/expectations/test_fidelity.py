@@ -6,6 +6,7 @@ from scipy import stats
 
 from rowloom.errors import InputError
 from rowloom.expectations.fidelity import geometry
+from rowloom.expectations.fidelity import scores as scores_module
 from rowloom.expectations.fidelity.marginals import pair_errors, shape_errors
 from rowloom.expectations.fidelity.scores import measure
 from rowloom.expectations.fidelity.utility import Task
@@ -138,3 +139,13 @@ def test_empty_and_constant_columns_give_no_nan(rng):
 def test_an_unknown_target_is_named(trial, honest):
     with pytest.raises(InputError, match="'email'"):
         measure(trial.codec, *trial.sides, honest, target="email")
+
+
+def test_a_wide_table_is_judged_by_some_of_its_pairs_on_the_scale_of_all(rng, monkeypatch):
+    monkeypatch.setattr(scores_module, "PAIRED_COLUMNS", 4)
+    rows = pd.DataFrame(rng.normal(size=(1000, 1)) + 0.01 * rng.normal(size=(1000, 12))).add_prefix("x")
+    trial = Trial(rows, infer_schema(rows, find_rules=False))
+    found = measure(trial.codec, *trial.sides, trial.output(HONEST["Independent marginals"]))
+    assert np.isfinite(found.association_gaps).sum() == 4 * 4
+    assert found.scores["trend"] == pytest.approx(50, abs=3)
+    assert found.scores["correlation_distance"] == pytest.approx((12 * 11) ** 0.5, rel=0.05)
