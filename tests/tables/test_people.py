@@ -1,9 +1,12 @@
 import datetime as dt
+import uuid
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from rowloom.tables.cells import row_hashes
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import Side, person_hashes, person_ids, split
 
@@ -63,3 +66,10 @@ def test_rows_without_a_person_are_each_their_own():
 def test_large_integers_stay_apart():
     frame = pd.DataFrame({"user_id": pd.array([2**60, 2**60 + 1, None], "Int64")})
     assert person_ids(frame, infer_schema(frame)).tolist() == [0, 1, 2]
+
+
+def test_a_uuid_keeps_its_hash_wherever_its_row_lies():
+    ids = pd.Series([uuid.UUID(int=n) for n in (1, 2, 1 << 64, (1 << 64) + 2, (2 << 64) + 1)])
+    found = row_hashes([ids], 5)
+    assert len(set(found)) == 5
+    assert row_hashes([pd.Series(pd.arrays.ArrowExtensionArray(pa.array(ids)[2:]))], 3).tolist() == found[2:].tolist()

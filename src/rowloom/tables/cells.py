@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowloom.errors import InputError
+from rowloom.tables.dtypes import to_arrow
 
 Hashes = NDArray[np.uint64]
 
@@ -18,7 +19,7 @@ _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
 def as_arrow(series: pd.Series) -> pa.Array:
     """The cells of `series` with categories spelt out, one type for all text, and NaN as null."""
     try:
-        cells = pa.array(series, from_pandas=True)
+        cells = to_arrow(series)
     except (pa.ArrowException, OverflowError, TypeError):
         if not series.dropna().map(pd.api.types.is_list_like).any():
             raise InputError(
@@ -26,9 +27,7 @@ def as_arrow(series: pd.Series) -> pa.Array:
                 "Convert it to numbers, dates or text."
             ) from None
         # Documents of differing shapes have no Arrow type, and only their identity matters.
-        cells = pa.array(series.map(lambda cell: [repr(cell)], na_action="ignore"), from_pandas=True)
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
+        cells = to_arrow(series.map(lambda cell: [repr(cell)], na_action="ignore"))
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_string(cells.type) or pa.types.is_string_view(cells.type):
@@ -91,6 +90,9 @@ def _words(cells: pa.Array) -> Hashes:
         ticks, unit = cells.view(pa.int64() if cells.type.bit_width == 64 else pa.int32()), cells.type.unit
         ticks = ticks.to_numpy().astype(np.int64)
         return np.asarray((ticks // 1_000 if unit == "ns" else ticks * _MICROSECONDS[unit]).view(np.uint64))
+    if cells.type == pa.uuid():
+        halves = np.frombuffer(cells.storage.buffers()[1], "<u8").reshape(-1, 2)[cells.offset :][: len(cells)]
+        return mix(pd.util.hash_array(halves[:, 0]), halves[:, 1])
     if not pa.types.is_large_string(cells.type):
         cells = pa.array(map(repr, cells.to_pylist()), pa.large_string())
     encoded = pc.dictionary_encode(cells)
