@@ -1,7 +1,7 @@
 """Choose among generators on the validation people: the least detectable of those that do not memorise."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,13 @@ class Score:
     @property
     def memorises(self) -> bool:
         return (self.memorised or 0) - Z * self.memorised_error > nearest_share.LIMIT
+
+    def is_worse_than(self, other: "Score") -> bool:
+        """Whether it is easier to detect, beyond noise. An AUC under a half is no better than a half."""
+        if self.detection is None or other.detection is None:
+            return False
+        gap = max(self.detection, 0.5) - max(other.detection, 0.5)
+        return bool(gap > Z * np.hypot(self.detection_error, other.detection_error))
 
 
 @dataclass(frozen=True)
@@ -66,8 +73,19 @@ def score(
     return Score(detected.excess, detected.error, memorised.excess, memorised.error)
 
 
-def choose(scores: Mapping[str, Score]) -> Contest:
-    """Ties go to the candidate that comes first."""
+def overall(scores: Iterable[Score]) -> Score:
+    """Of related tables: their mean detection, and their worst memorising."""
+    if not (compared := [each for each in scores if each.memorised is not None]):
+        return Score()
+    worst = max(compared, key=lambda each: (each.memorises, each.memorised or 0))
+    if not (detected := [each for each in compared if each.detection is not None]):
+        return worst
+    error = float(np.linalg.norm([each.detection_error for each in detected])) / len(detected)
+    return replace(worst, detection=float(np.mean([each.detection or 0 for each in detected])), detection_error=error)
+
+
+def choose(scores: Mapping[str, Score], holder: str | None = None) -> Contest:
+    """Ties go to the candidate that comes first. The champion's generator, `holder`, must be beaten beyond noise."""
     if len(scores) == 1:
         (winner,) = scores
         return Contest(winner, f"{winner} was the only candidate.", scores)
@@ -75,7 +93,8 @@ def choose(scores: Mapping[str, Score]) -> Contest:
         winner = min(scores, key=lambda name: scores[name].memorised or 0)
         return Contest(winner, f"Every candidate showed signs of memorising, and {winner} showed the fewest.", scores)
 
-    # An AUC under a half is no better than a half.
+    if holder in honest and not any(scores[holder].is_worse_than(scores[name]) for name in honest):
+        return Contest(holder, f"{holder} made the champion, and no other candidate was better beyond noise.", scores)
     aucs = {name: max(auc, 0.5) for name in honest if (auc := scores[name].detection) is not None}
     winner, *others = sorted(aucs, key=aucs.__getitem__) or honest[:1]
     if len(honest) == 1:
@@ -84,10 +103,9 @@ def choose(scores: Mapping[str, Score]) -> Contest:
         reason = f"There were too few validation people to compare the candidates, and {winner} comes first."
     else:
         rival = others[0]
-        noise = Z * np.hypot(scores[winner].detection_error, scores[rival].detection_error)
         reason = (
             f"{winner} was the hardest to tell from real rows among the candidates that did not memorise: "
             f"AUC {aucs[winner]:.2f} against {aucs[rival]:.2f} for {rival}"
-            + (", a gap within noise." if aucs[rival] - aucs[winner] < noise else ".")
+            + ("." if scores[rival].is_worse_than(scores[winner]) else ", a gap within noise.")
         )
     return Contest(winner, reason, scores)

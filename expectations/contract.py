@@ -1,27 +1,21 @@
-"""What a table promises from one run to the next, checked with Great Expectations.
+"""What a table promises from one run to the next, and the user's own suites, checked with Great Expectations.
 
-Its results can quote cells, so only whether each expectation held is read from them.
+Its results can quote cells, so for a table's rows only whether each expectation held is read from them.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import pyarrow as pa
-
-from rowloom.expectations.arrays import Mask
-from rowloom.tables.rules.language import Rule
 
 if TYPE_CHECKING:
     from great_expectations.expectations.expectation import Expectation
 
 NULL_FLOOD = 0.5
 """By how much a column's share of nulls may rise from one good run to the next."""
-
-Promises = Mapping[str, "Expectation"]
-"""Expectations, each under the words that say it was not met."""
 
 
 @dataclass(frozen=True)
@@ -34,74 +28,103 @@ class Contract:
     rows: int
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, schema: pa.Schema, key: Sequence[str] = ()) -> Self:
-        null_shares = {name: float(frame[name].isna().sum() / max(len(frame), 1)) for name in schema.names}
-        return cls(_types(schema), null_shares, tuple(key), len(frame))
-
-
-def source_breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract) -> list[str]:
-    """How a source falls short of the contract. Growth, new columns and a new order of columns are no breach."""
-    import great_expectations.expectations as gxe
-
-    halved = f"it has shrunk from {contract.rows:,} rows to half of that or less"
-    promises = {halved: gxe.ExpectTableRowCountToBeBetween(min_value=contract.rows // 2 + bool(contract.rows))} | {
-        f"column {name!r} is flooded with nulls": gxe.ExpectColumnValuesToNotBeNull(column=name, mostly=present)
-        for name, share in contract.null_shares.items()
-        if name in frame and (present := 1 - share - NULL_FLOOD) > 0
-    }
-    return _breaches(frame, schema, contract, promises)
-
-
-def output_breaches(
-    frame: pd.DataFrame, schema: pa.Schema, contract: Contract, n_rows: int, broken: Mapping[Rule, Mask]
-) -> list[str]:
-    """How an output that should have `n_rows` falls short. `broken` has the rows that break each rule."""
-    import great_expectations.expectations as gxe
-
-    promises = {
-        f"it does not have {n_rows:,} rows": gxe.ExpectTableRowCountToEqual(value=n_rows),
-        "its columns are not the source's": gxe.ExpectTableColumnsToMatchOrderedList(column_list=list(contract.types)),
-    }
-    unmet = [f"it breaks the rule '{rule}'" for rule, rows in broken.items() if rows.any()]
-    return _breaches(frame, schema, contract, promises) + unmet
-
-
-def _breaches(frame: pd.DataFrame, schema: pa.Schema, contract: Contract, promises: Promises) -> list[str]:
-    import great_expectations.expectations as gxe
-
-    # Its type checks for pandas miss a decimal's scale and a time's zone, so types are checked on a row of their names.
-    types, on_types = _types(schema), dict[str, "Expectation"]()
-    for name, promised in contract.types.items():
-        on_types[f"column {name!r} is gone"] = gxe.ExpectColumnToExist(column=name)
-        if name in types:
-            retyped = f"column {name!r} was {promised} and is now {types[name]}"
-            on_types[retyped] = gxe.ExpectColumnValuesToBeInSet(column=name, value_set=[promised])
-    on_rows, key = dict(promises), list(contract.key)
-    if key and set(key) <= set(types):
-        on_rows[f"its key {key} repeats"] = (
-            gxe.ExpectCompoundColumnsToBeUnique(column_list=key)
-            if len(key) > 1
-            else gxe.ExpectColumnValuesToBeUnique(column=key[0])
+    def of(cls, schema: pa.Schema, rows: int, nulls: Mapping[str, int], key: Sequence[str] = ()) -> Self:
+        return cls(
+            types_of(schema), {name: nulls.get(name, 0) / max(rows, 1) for name in schema.names}, tuple(key), rows
         )
-    return _unmet(pd.DataFrame([types]), on_types) + _unmet(frame, on_rows)
 
 
-def _unmet(frame: pd.DataFrame, promises: Promises) -> list[str]:
+def source_breaches(today: Contract, promised: Contract, frame: pd.DataFrame) -> list[str]:
+    """How a source falls short. Growth, new columns and a new order of columns are no breach."""
+    import great_expectations.expectations as gxe
+
+    halved = f"it has shrunk from {promised.rows:,} rows to half of that or less"
+    size = {halved: gxe.ExpectTableRowCountToBeBetween(min_value=promised.rows // 2 + bool(promised.rows))}
+    return _of_columns(today, promised) + _of_rows(size | _unique(promised.key, frame), frame, today.rows)
+
+
+def output_breaches(schema: pa.Schema, rows: int, promised: Contract, keys: pd.DataFrame) -> list[str]:
+    """How an output falls short of the source's types and key, and of the promised number of rows."""
+    import great_expectations.expectations as gxe
+
+    size = {f"it does not have {promised.rows:,} rows": gxe.ExpectTableRowCountToEqual(value=promised.rows)}
+    order = [] if schema.names == list(promised.types) else ["its columns are not the source's"]
+    columns = _of_columns(Contract.of(schema, rows, {}), promised)
+    return columns + _of_rows(size | _unique(promised.key, keys), keys, rows) + order
+
+
+def read_suite(document: Any) -> list["Expectation"]:
+    """The expectations of a suite, from the JSON that Great Expectations saves."""
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    return [ExpectationConfiguration(each["type"], each["kwargs"]).to_domain_obj() for each in document["expectations"]]
+
+
+def suite_breaches(suite: Sequence["Expectation"], frame: pd.DataFrame, rows: int) -> list[str]:
+    """Each is named by its number, its type and its column. Its other arguments may be real values."""
+    places = (f" on column {each.column!r}" if hasattr(each, "column") else "" for each in suite)
+    promises = {
+        f"expectation {number}, {each.expectation_type}{place}, is not met": each
+        for number, (each, place) in enumerate(zip(suite, places, strict=True), 1)
+    }
+    return _of_rows(promises, frame, rows)
+
+
+def _unique(key: Sequence[str], frame: pd.DataFrame) -> dict[str, "Expectation"]:
+    import great_expectations.expectations as gxe
+
+    if not key or not set(key) <= set(frame):
+        return {}
+    if len(key) == 1:
+        return {f"its key {list(key)} repeats": gxe.ExpectColumnValuesToBeUnique(column=key[0])}
+    return {f"its key {list(key)} repeats": gxe.ExpectCompoundColumnsToBeUnique(column_list=list(key))}
+
+
+def _of_columns(today: Contract, promised: Contract) -> list[str]:
+    """Checked on a row of facts for each column, as the type checks for pandas miss a decimal's scale and a zone."""
+    import great_expectations.expectations as gxe
+
+    facts = pd.DataFrame({"was": promised.types}).assign(now=pd.Series(today.types, dtype=object))
+    facts["rise"] = (pd.Series(today.null_shares, dtype=float) - pd.Series(promised.null_shares, dtype=float)).round(9)
+    promises = {
+        "is gone": gxe.ExpectColumnValuesToNotBeNull(column="now"),
+        "was {was} and is now {now}": gxe.ExpectColumnPairValuesToBeEqual(
+            column_A="was", column_B="now", ignore_row_if="either_value_is_missing"
+        ),
+        "is flooded with nulls": gxe.ExpectColumnValuesToBeBetween(column="rise", max_value=NULL_FLOOD),
+    }
+    results = _validate(promises, facts.reset_index(drop=True), "COMPLETE")
+    return [
+        f"column {facts.index[row]!r} {words.format_map(facts.iloc[row])}"
+        for words in promises
+        for row in results[words].result["unexpected_index_list"]
+    ]
+
+
+def _of_rows(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, rows: int) -> list[str]:
+    """`frame` may be a sample of a table of so many `rows`."""
+    counts = {words: each for words, each in promises.items() if "table_row_count" in each.expectation_type}
+    results = _validate(counts, pd.DataFrame(index=range(rows)), "BOOLEAN_ONLY")
+    results |= _validate({words: promises[words] for words in promises.keys() - counts}, frame, "BOOLEAN_ONLY")
+    return [words for words in promises if not (words in results and results[words].success)]
+
+
+def _validate(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, result_format: str) -> dict[str, Any]:
+    """Expectations and their results, each under the words that say it was not met."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
 
+    if not promises:
+        return {}
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     batch = context.data_sources.pandas_default.read_dataframe(frame)
     expectations = [expectation.copy(update={"meta": {"breach": words}}) for words, expectation in promises.items()]
-    results = batch.validate(gx.ExpectationSuite("contract", expectations), result_format="BOOLEAN_ONLY").results
-    met = {
-        result.expectation_config.meta["breach"] for result in results if result.success and result.expectation_config
-    }
-    return [words for words in promises if words not in met]
+    results = batch.validate(gx.ExpectationSuite("contract", expectations), result_format=result_format).results
+    return {result.expectation_config.meta["breach"]: result for result in results if result.expectation_config}
 
 
-def _types(schema: pa.Schema) -> dict[str, str]:
+def types_of(schema: pa.Schema) -> dict[str, str]:
     """Types as a reader sees them, whichever way the writer chose to lay them out."""
     held = (field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in schema)
     return {name: re.sub("large_|_view", "", str(kind)) for name, kind in zip(schema.names, held, strict=True)}

@@ -1,44 +1,41 @@
-"""The steps that open a run. They need no service, so bad input and open decisions can stop a run within seconds."""
+"""The steps that open a run. They need no service, so a quiet night, bad input and open decisions take seconds."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from rowloom.tasks import intake, planning
-from rowloom.tasks.planning import Table
-from rowloom.tasks.run import Run
-
-
-@dataclass(frozen=True)
-class Summary:
-    """`status` is "published" or "unchanged", and `text` says so to the user."""
-
-    status: str
-    snapshot: str
-    text: str
+from rowloom.config import Config
+from rowloom.tasks import contracts, intake, journal, nights, planning
+from rowloom.tasks.journal import Summary
+from rowloom.tasks.planning import Bundle
+from rowloom.tasks.releases import publishing
+from rowloom.tasks.run import Request, Run, open_run
+from rowloom.tasks.step import without_cells
 
 
-def changed_tables(run: Run) -> list[Table]:
-    """The tables to publish: none if the latest snapshot came from this very source and configuration."""
+@contextmanager
+def opened(config: Config, folder: Path, request: Request) -> Iterator[Run]:
+    """A run that is on record, however it ends."""
+    with without_cells("The run"), open_run(config, folder, request) as run, journal.recorded(run):
+        yield run
+
+
+def survey(run: Run) -> list[Bundle]:
+    """The source's tables as they go together, or none if there is nothing to make."""
     planning.check_settings(run.config)
-    intake.ingest(run)
-    if intake.is_unchanged(run):
+    nights.look(run)
+    if nights.is_quiet(run):
         return []
-    intake.validate_source(run)
-    return planning.plan(run)
+    intake.ingest(run)
+    contracts.validate_source(run)
+    if nights.decide(run).has_work or run.request.is_contest:
+        return planning.plan(run)
+    nights.remember(run)
+    return []
 
 
-def summarize(run: Run, lines: list[str]) -> Summary:
-    """`lines` describe the tables that were published, if any were."""
-    read, latest, last = run.result(intake.ingest), run.destination.latest, run.pipeline.state.last
-    assert last is not None
-    if lines:
-        text = [f"Published {latest}", *lines, f"Report: {run.destination.report(last.snapshot)}"]
-        text += [f"Operator's report (private): {run.operator_report}"]
-    else:
-        text = [f"Unchanged: {latest} came from the same source and configuration."]
-    if new := read.left_out_as(intake.NEW):
-        text += [f"New in the source, and left out: {', '.join(new)}. To use them, run once with --accept-changes."]
-    if read.skipped:
-        text += [f"Not read, as they are not tables: {', '.join(read.skipped)}."]
-    if run.config.schedule:
-        text += ["This version does not act on `schedule`. Deploy prefect.yaml to run on a schedule."]
-    return Summary("published" if lines else "unchanged", last.snapshot, "\n".join(text))
+def end_early(run: Run) -> Summary | None:
+    """The summary of a run that has nothing to make, to publish or to register."""
+    if survey(run) or run.pipeline.state.is_registry_behind or publishing.pending(run):
+        return None
+    return journal.summarize(run, made=[], is_published=False)

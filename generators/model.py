@@ -68,13 +68,15 @@ class Model:
         where: Where | None = None,
         shares: Shares | None = None,
         threads: int = 1,
+        part: tuple[int, int] = (0, 1),
     ) -> pd.DataFrame:
         """Exactly `n_rows` new rows, with the learnt frame's columns and dtypes. A seed repeats on any `threads`.
 
         `where` gives columns a value, a list of values or a closed range: `{"plan": "gold", "age": (30, 40)}`.
         `shares` rebalances one column: `{"fraud": {True: 0.5, False: 0.5}}`.
+        `part=(number, count)` gives one of `count` stretches of those rows, so that a seed's can be drawn anywhere.
         """
-        frames = list(self.batches(n_rows, seed, where=where, shares=shares, threads=threads))
+        frames = list(self.batches(n_rows, seed, where=where, shares=shares, threads=threads, part=part))
         # Made-up identifiers have other categories in each batch, and pandas joins those as text.
         categories = {name: "category" for name, dtype in frames[0].dtypes.items() if dtype == "category"}
         return pd.concat(frames, ignore_index=True).astype(categories)
@@ -87,12 +89,13 @@ class Model:
         where: Where | None = None,
         shares: Shares | None = None,
         threads: int = 1,
+        part: tuple[int, int] = (0, 1),
     ) -> Iterator[pd.DataFrame]:
         """The rows of `sample` a batch at a time, in memory that does not grow with `n_rows`."""
         n_rows, threads, seed = whole_number("n_rows", n_rows), whole_number("threads", threads, least=1), _seed(seed)
-        parts, totals = _parts(n_rows, where or {}, shares or {})
+        wheres, totals = _shared_out(n_rows, where or {}, shares or {})
         with one_blas_thread():
-            sources = [self._source(part, np.random.default_rng([seed, 0, i])) for i, part in enumerate(parts)]
+            sources = [self._source(each, np.random.default_rng([seed, 0, i])) for i, each in enumerate(wheres)]
 
         def batch(first_row: int, counts: Ints) -> pd.DataFrame:
             rng = np.random.default_rng([seed, 1, first_row])
@@ -100,16 +103,16 @@ class Model:
             return self.codec.decode(rng.permutation(values) if shares else values, seed=seed, first_row=first_row)
 
         def run() -> Iterator[pd.DataFrame]:
-            starts, left, rng = range(0, max(n_rows, 1), BATCH_ROWS), totals.copy(), np.random.default_rng([seed, 2])
+            left, rng, sizes = totals.copy(), np.random.default_rng([seed, 2]), {}
+            for start in range(0, max(n_rows, 1), BATCH_ROWS):
+                size = min(BATCH_ROWS, n_rows - start)
+                sizes[start] = rng.multivariate_hypergeometric(left, size) if shares else np.array([size])
+                left -= sizes[start]
+            starts = np.array_split(list(sizes), part[1])[part[0]].tolist()
             with ThreadPoolExecutor(threads) as pool:
                 for group in (starts[i : i + threads] for i in range(0, len(starts), threads)):
-                    counts = []
-                    for start in group:
-                        size = min(BATCH_ROWS, n_rows - start)
-                        counts.append(rng.multivariate_hypergeometric(left, size) if shares else np.array([size]))
-                        left -= counts[-1]
                     with one_blas_thread():
-                        frames = list(pool.map(batch, group, counts))
+                        frames = list(pool.map(batch, group, map(sizes.__getitem__, group)))
                     yield from frames
 
         return run()
@@ -159,8 +162,8 @@ def _seed(seed: int | None) -> int:
     return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
 
 
-def _parts(n_rows: int, where: Where, shares: Shares) -> tuple[list[Where], Ints]:
-    """The conditions of each part of a sample, and its number of rows."""
+def _shared_out(n_rows: int, where: Where, shares: Shares) -> tuple[list[Where], Ints]:
+    """The conditions of each share of a sample, and its number of rows."""
     if not shares:
         return [where], np.array([n_rows])
     name, wanted = next(iter(shares.items()))

@@ -24,7 +24,7 @@ LOCK_PATIENCE = 2.0
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
-    """A pipeline's part of the home, while its lock is held."""
+    """A pipeline's part of the home. Only the holder of its lock changes it."""
 
     name: str
     home: Path
@@ -36,6 +36,24 @@ class Pipeline:
     def staging(self) -> Path:
         """Where real data and ungated output lie during a run."""
         return self.folder / "staging"
+
+    @property
+    def fits(self) -> Path:
+        """Finished fits, which the next run uses if this one does not reach its end."""
+        return self.folder / "fits"
+
+    @property
+    def operator_reports(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(set(self.folder.glob("reports/*.html")) - set(self.folder.glob("reports/*-for-analysts.html")))
+
+    def model_name(self, table: str) -> str:
+        return f"{self.name}.{files.file_name(table)}"
+
+    def is_busy(self) -> bool:
+        with suppress(Timeout), FileLock(self.folder / "lock", timeout=0, mode=0o600):
+            return False
+        return True
 
     def keyed(self, *parts: str) -> str:
         """A hash of `parts` that nobody can work out or test without the secret."""
@@ -77,6 +95,18 @@ def open_pipeline(home: Path, name: str) -> Iterator[Pipeline]:
     finally:
         shutil.rmtree(folder / "staging", ignore_errors=True)
         lock.release()
+
+
+def view(home: Path, name: str | None) -> Pipeline:
+    """The pipeline as it stands, without its lock. With no `name` there must be only one."""
+    names = sorted(path.parent.name for path in home.glob("pipelines/*/state.json"))
+    if not names:
+        raise InputError(f"No pipeline has run here, as {home} has none. Work in its folder, or set ROWLOOM_HOME.")
+    if name not in names and (name or len(names) > 1):
+        which = f"The pipeline {name!r} has not run yet. " if name else ""
+        raise InputError(f"{which}Choose a pipeline with --name, from {', '.join(names)}.")
+    folder = home / "pipelines" / (name or names[0])
+    return Pipeline(folder.name, home, folder, *_secret_and_state(folder))
 
 
 def _make_private(home: Path) -> None:

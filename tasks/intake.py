@@ -1,6 +1,6 @@
 """Read the source, stage what may be used, and hold it to the contract of the last good run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowloom.errors import ContractError
-from rowloom.expectations.contract import source_breaches
 from rowloom.tables.identifiers import headings
 from rowloom.tables.schema import Limits
 from rowloom.tasks import sources
@@ -70,13 +68,12 @@ class Staged:
 
 @dataclass(frozen=True)
 class Intake:
-    """`left_out` says why, by "table" or "table.column". `inputs` is a hash of all that decides the snapshot."""
+    """`left_out` says why, by "table" or "table.column"."""
 
     tables: dict[str, Staged]
     left_out: dict[str, str]
     skipped: tuple[str, ...]
     read_at: datetime
-    inputs: str
 
     def left_out_as(self, reason: str) -> list[str]:
         return [name for name, why in self.left_out.items() if why == reason]
@@ -95,7 +92,7 @@ def glance(run: Run) -> str | None:
     return None
 
 
-@step("Reading the source")
+@step("Reading the source", once=True)
 def ingest(run: Run) -> Intake:
     read_at = datetime.now(UTC)
     source = _read(run)
@@ -111,35 +108,7 @@ def ingest(run: Run) -> Intake:
         (folder / "output").mkdir(parents=True)
         pq.write_table(table.rows, staged[name].path)
     run.destination.check({name: table.layout.names for name, table in staged.items()})
-    parts = [repr((replace(table, folder=Path()), run.settings(name))) for name, table in staged.items()]
-    inputs = run.pipeline.keyed("inputs", str(run.config.scale), *parts)
-    return Intake(staged, left_out, source.skipped, read_at, inputs)
-
-
-def is_unchanged(run: Run) -> bool:
-    """Whether the latest snapshot came from this very source and configuration."""
-    last = run.pipeline.state.last
-    return last is not None and last.inputs == run.result(ingest).inputs and run.destination.holds(last.snapshot)
-
-
-@step("Checking the source against its contract")
-def validate_source(run: Run) -> None:
-    intake, last = run.result(ingest), run.pipeline.state.last
-    if last is None or run.accept_changes:
-        return
-    breaches = []
-    for name, contract in last.contracts.items():
-        if table := intake.tables.get(name):
-            types = {
-                column: held for column, held in contract.types.items() if f"{name}.{column}" not in intake.left_out
-            }
-            key = contract.key if run.config.table(name).key is None else ()
-            found = source_breaches(table.frame(), table.layout, replace(contract, types=types, key=key))
-            breaches += [f"Table {name!r}: {'; '.join(found)}."] if found else []
-        elif name not in intake.left_out:
-            breaches.append(f"Table {name!r} is gone.")
-    if breaches:
-        raise ContractError("\n".join(["The source broke its contract, so the last snapshot stays.", *breaches]))
+    return Intake(staged, left_out, source.skipped, read_at)
 
 
 def _read(run: Run) -> sources.Source:
@@ -164,7 +133,7 @@ def _may_name_people(run: Run, table: str, column: str) -> bool:
 def _newcomers(run: Run, source: sources.Source) -> list[str]:
     """Tables and columns that the last good run did not see, and that the configuration does not name."""
     last = run.pipeline.state.last
-    if last is None or run.accept_changes:
+    if last is None or run.request.accept_changes:
         return []
     new = []
     for name, table in source.tables.items():

@@ -1,29 +1,27 @@
 """Settle each table's schema and relatives, and whether it is copied or which generators compete for it."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from rowloom.config import Config, TableConfig
 from rowloom.errors import InputError
 from rowloom.expectations.contract import Contract
 from rowloom.generators.registry import EFFORTS, GENERATORS, check_installed
-from rowloom.tables.cells import Hashes
-from rowloom.tables.crowds import Ints
 from rowloom.tables.identifiers import headings
-from rowloom.tables.people import Side
-from rowloom.tables.related.database import MIN_LEARNERS, Database
+from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import ForeignKey, repeats
 from rowloom.tables.rules.language import parse
 from rowloom.tables.schema import Column, Kind, TableSchema
-from rowloom.tasks import decisions, files, judging, refusals, relations
+from rowloom.tasks import decisions, judging, nights, refusals, relations
 from rowloom.tasks.intake import Staged, ingest
+from rowloom.tasks.related import Group
 from rowloom.tasks.run import Run
+from rowloom.tasks.state import Edition
 from rowloom.tasks.step import step
+from rowloom.tasks.units import Lone, Table, Unit
 
 CONTESTANTS = ("cascade", "forest")
 WIDE = 100
@@ -31,56 +29,40 @@ WIDE = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Unit:
-    """What is learnt at once. `candidates` are the generators that compete for it, and `folder` is for their models."""
+class Bundle:
+    """Tables that keys connect, public ones included. They are made together, as one edition.
 
-    name: str
-    folder: Path
-    candidates: tuple[str, ...]
-    entropy: str = field(repr=False)
+    `edition` is the newest with these `settings`, and `champion` the one that analysts see. `why` says why an
+    earlier edition does not stand, and it `is_tried` if it is due or has a contest to hold.
+    """
 
-    def seed(self, purpose: str) -> int:
-        """Seeds follow from the secret, the tables' names and their rows, so running again is no second try."""
-        return int.from_bytes(hashlib.sha256(f"{self.entropy}{purpose}".encode()).digest()[:4]) >> 1
-
-
-@dataclass(frozen=True, eq=False)
-class Group(Unit):
-    """Related tables. `tables` are the source's private ones, with the columns to publish."""
-
-    real: Database = field(repr=False)
-    tables: dict[str, list[str]]
-    people: dict[str, Hashes] = field(repr=False)
-    sides: dict[str, Ints] = field(repr=False)
-
-    def count(self, table: str, side: Side) -> int:
-        """The table's people on that side."""
-        return len(np.unique(self.people[table][self.sides[table] == side]))
-
-    def is_learnt(self, table: str) -> bool:
-        return self.count(table, Side.TRAINING) >= MIN_LEARNERS
-
-
-@dataclass(frozen=True, eq=False)
-class Table(Unit):
-    """A public or an empty table has no candidates, and is copied. `keys` are its foreign keys."""
-
-    source: Staged
-    schema: TableSchema
-    contract: Contract
-    keys: tuple[ForeignKey, ...]
-    group: Group | None
+    tables: tuple[Table, ...]
+    units: tuple[Unit, ...]
+    settings: str
+    edition: Edition | None
+    champion: Edition | None
+    why: str
+    is_contested: bool
 
     @property
-    def unit(self) -> "Group | Table":
-        return self.group or self
+    def name(self) -> str:
+        return ", ".join(table.name for table in self.tables)
 
     @property
-    def output(self) -> Path:
-        return self.folder / "output" / f"{files.file_name(self.name)}.parquet"
+    def copied(self) -> list[Table]:
+        return [table for table in self.tables if not any(table in unit.tables for unit in self.units)]
 
-    def frame(self) -> pd.DataFrame:
-        return self.source.frame()[self.schema.names]
+    @property
+    def is_due(self) -> bool:
+        return bool(self.why) or not self.edition
+
+    @property
+    def is_tried(self) -> bool:
+        return self.is_due or self.is_contested
+
+    def holder(self, unit: Unit) -> str | None:
+        """The generator that it was last made with."""
+        return known.tables[unit.name].generator if (known := self.champion or self.edition) else None
 
 
 def check_settings(config: Config) -> None:
@@ -101,8 +83,8 @@ def check_settings(config: Config) -> None:
         parse(rule)
 
 
-@step("Inspecting the tables")
-def plan(run: Run) -> list[Table]:
+@step("Inspecting the tables", once=True)
+def plan(run: Run) -> list[Bundle]:
     intake = run.result(ingest)
     if unknown := [name for name in run.config.tables if name not in intake.tables and name not in intake.left_out]:
         raise InputError(f"The source has no table {unknown[0]!r}. It has {', '.join(map(repr, intake.tables))}.")
@@ -119,18 +101,50 @@ def plan(run: Run) -> list[Table]:
         _check_impersonal(schemas[name], keys)
     databases, questions = decisions.review(config, frames, schemas, keys, unique, secret)
     decisions.ask(questions, len(frames))
-    refusals.check(run, staged)
-    groups = [_group(run, staged, real) for real in databases]
-    return [_table(run, table, whole[name], schemas.get(name), keys, groups) for name, table in staged.items()]
+    tables = {name: _table(run, each, whole[name], schemas.get(name), keys, databases) for name, each in staged.items()}
+    units: list[Unit] = [_group(run, tables, real) for real in databases]
+    related = {table.name for unit in units for table in unit.tables}
+    units += [_lone(run, tables[name]) for name in frames if name not in related and not config.table(name).public]
+    bundles = [_bundle(run, connected, units) for connected in _connected(tables, units)]
+    refusals.check(run, (table.name for bundle in bundles if bundle.is_tried for table in bundle.tables))
+    return bundles
 
 
-def _group(run: Run, staged: Mapping[str, Staged], real: Database) -> Group:
+def _connected(tables: Mapping[str, Table], units: Sequence[Unit]) -> list[tuple[Table, ...]]:
+    groups = DisjointSet(tables)
+    pairs = [(name, key.parent) for name, table in tables.items() for key in table.keys]
+    pairs += [(name, each.table) for name, table in tables.items() for each in table.source.references]
+    for name, other in [*pairs, *((unit.name, table.name) for unit in units for table in unit.tables)]:
+        if other in tables:
+            groups.merge(name, other)
+    return [tuple(table for name, table in tables.items() if name in names) for names in groups.subsets()]
+
+
+def _bundle(run: Run, tables: tuple[Table, ...], units: Sequence[Unit]) -> Bundle:
+    state, due, names = run.pipeline.state, run.result(nights.decide).due, {table.name for table in tables}
+    settings, own = nights.settings(run, (t.source for t in tables)), tuple(u for u in units if u.name in names)
+    edition = next((each for each in state.newest if each.settings == settings), None)
+    champion = next((each for each in state.champions if each.settings == settings and each.has_models), None)
+    earlier = [each for each in state.newest if names & each.tables.keys()]
+    why = next((due[each.id] for each in earlier if each.id in due), "")
+    is_contested = run.request.is_contest and any(len(unit.candidates) > 1 for unit in own)
+    return Bundle(tables, own, settings, edition, champion, why, is_contested)
+
+
+def _lone(run: Run, table: Table) -> Lone:
+    if table.schema.outer_rules:
+        raise InputError(
+            f"Table {table.name!r}: the rule '{table.schema.outer_rules[0]}' needs a key to another table."
+        )
+    usual = CONTESTANTS[:1] if len(table.schema.columns) > WIDE else CONTESTANTS
+    return Lone((table,), _candidates(run, usual), table.entropy, run.pipeline.secret, run.pipeline.state.erased)
+
+
+def _group(run: Run, tables: Mapping[str, Table], real: Database) -> Group:
     """Unless others are asked for, the cascade runs alone: it follows a parent many times faster than the others."""
-    tables = {name: staged[name].layout.names for name in real.graph.private if name in staged}
-    first, people = staged[next(iter(tables))], real.people(run.pipeline.secret)
-    entropy = run.pipeline.keyed("seed", *(f"{name}\0{staged[name].fingerprint}" for name in sorted(tables)))
-    candidates = tuple(dict.fromkeys(run.config.generators)) or CONTESTANTS[:1]
-    return Group(first.name, first.folder, candidates, entropy, real, tables, people, real.sides(people))
+    own, pipeline = tuple(tables[name] for name in real.graph.private if name in tables), run.pipeline
+    entropy = pipeline.keyed("seed", *sorted(f"{table.name}\0{table.source.fingerprint}" for table in own))
+    return Group(own, _candidates(run, CONTESTANTS[:1]), entropy, pipeline.secret, pipeline.state.erased, real)
 
 
 def _table(
@@ -139,24 +153,16 @@ def _table(
     frame: pd.DataFrame,
     schema: TableSchema | None,
     keys: Sequence[ForeignKey],
-    groups: Sequence[Group],
+    databases: Sequence[Database],
 ) -> Table:
     """An empty table has no `schema`."""
     name, layout = staged.name, staged.layout
-    group, candidates = next((group for group in groups if name in group.tables), None), tuple[str, ...]()
-    if schema and not run.config.table(name).public:
-        candidates = group.candidates if group else _candidates(run.config, schema)
-        if schema.outer_rules and not group:
-            raise InputError(f"Table {name!r}: the rule '{schema.outer_rules[0]}' needs a key to another table.")
     schema = schema or TableSchema(name, tuple(Column(column, Kind.LABEL) for column in layout.names), staged.key)
-    key = group.real.graph.schema(name).key if group else schema.key
+    key = next((real.graph.schema(name).key for real in databases if name in real.graph.private), schema.key)
     key = key if set(key) <= set(layout.names) and not repeats(frame, key).any() else ()
-    contract, entropy = (
-        Contract.of(frame, layout, list(map(str, key))),
-        run.pipeline.keyed("seed", name, staged.fingerprint),
-    )
+    contract = Contract.of(layout, staged.rows, staged.nulls, list(map(str, key)))
     own = tuple(each for each in keys if each.table == name)
-    return Table(name, staged.folder, candidates, entropy, staged, schema, contract, own, group)
+    return Table(staged, schema, contract, own, run.pipeline.keyed("seed", name, staged.fingerprint))
 
 
 def _schema(frame: pd.DataFrame, staged: Staged, settings: TableConfig, keys: Sequence[ForeignKey]) -> TableSchema:
@@ -200,5 +206,5 @@ def _check_impersonal(schema: TableSchema, keys: Sequence[ForeignKey]) -> None:
             )
 
 
-def _candidates(config: Config, schema: TableSchema) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(config.generators)) or (CONTESTANTS[:1] if len(schema.columns) > WIDE else CONTESTANTS)
+def _candidates(run: Run, usual: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(run.config.generators)) or usual

@@ -8,20 +8,14 @@ from rowloom.tables.identifiers import Replacement
 from rowloom.tables.people import person_ids
 from rowloom.tables.schema import Kind
 from rowloom.tasks import sources
-from rowloom.tasks.planning import Table
 from rowloom.tasks.run import Run
 from rowloom.tasks.step import step
+from rowloom.tasks.units import Table
 
 _WITHIN_TEXT = {
     r"[\w.+-]+@[\w-]+(\.[\w-]+)+": "someone@example.org",
     r"\+\d[\d ()./-]{7,}\d|(\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b": "202-555-0100",
 }
-
-
-def note(table: Table) -> str:
-    if not table.contract.rows:
-        return "Empty in the source."
-    return "Public reference data, copied as it is but for emails and phone numbers, which were replaced."
 
 
 @step("Copying {}")

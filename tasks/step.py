@@ -1,4 +1,4 @@
-"""What makes a function a step of a run: it is a Prefect task, it is timed, and its errors quote no cell."""
+"""What makes a function a step of a run: it is a timed Prefect task, outlasts passing faults, and quotes no cell."""
 
 import functools
 import os
@@ -8,45 +8,64 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
-from rowloom.errors import RowloomError
-from rowloom.tasks.run import Run, step_key
+from rowloom.errors import PassingError, RowloomError
+from rowloom.tasks.run import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+PAUSES, UNATTENDED_PAUSES = (1, 3), (2, 10, 60, 300)
+"""Seconds before each further try after a passing fault: with somebody waiting, and in a scheduled run."""
 
-def step(doing: str) -> Callable[[Callable[Concatenate[Run, P], R]], Callable[Concatenate[Run, P], R]]:
-    """`doing` is shown as progress, with the names of the step's subjects (a table, a generator) filled in.
 
-    Prefect is handed those names and nothing else. A step is done once in a run: a caller may do the opening steps
-    before any service starts, and the flow's tasks then find their results.
+def step(
+    doing: str, *, once: bool = False
+) -> Callable[[Callable[Concatenate[Run, P], R]], Callable[Concatenate[Run, P], R]]:
+    """`doing` is shown as progress, with the names of the positional arguments (a table, a generator) filled in.
+
+    Prefect is handed those names and nothing else. A step that is done `once` keeps its result in the run: a caller
+    may do it before any service starts, and the flow's task then finds it done.
     """
 
     def decorate(function: Callable[Concatenate[Run, P], R]) -> Callable[Concatenate[Run, P], R]:
         @functools.wraps(function)
         def call(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
-            key = step_key(function, args)
-            words = doing.format(*key[1:])
+            key = (function.__name__, *(str(getattr(subject, "name", subject)) for subject in args))
+            results = run.done if once else {}
 
             def do() -> None:
-                if key not in run.done:
-                    run.progress(words, 0, 0)
+                if key[0] not in results:
                     start = time.perf_counter()
-                    with without_cells(words):
-                        run.done[key] = function(run, *args, **kwargs)
+                    results[key[0]] = _patiently(run, doing.format(*key[1:]), lambda: function(run, *args, **kwargs))
                     run.seconds[key] = time.perf_counter() - start
 
-            if run.is_in_flow:
+            if run.flow_run:
                 _as_task(do, key)
             else:
                 do()
-            return run.result(function, *args)
+            # Prefect keeps hold of a task's function, which must not keep a table's rows in memory.
+            return cast(R, results[key[0]] if once else results.pop(key[0]))
 
         return call
 
     return decorate
+
+
+def _patiently(run: Run, doing: str, work: Callable[[], R]) -> R:
+    """Prefect's own retries would not cover the steps that are done before it starts."""
+    pauses = list(UNATTENDED_PAUSES if run.request.is_scheduled else PAUSES)
+    while True:
+        run.progress(doing, 0, 0)
+        try:
+            with without_cells(doing):
+                return work()
+        except PassingError:
+            if not pauses:
+                raise
+        run.progress(f"{doing} failed for now. Trying again in {pauses[0]:g} s", 0, 0)
+        time.sleep(pauses.pop(0))
 
 
 @contextmanager
@@ -78,6 +97,5 @@ def _as_task(do: Callable[[], None], key: tuple[str, ...]) -> None:
         cache_policy=NO_CACHE,
         persist_result=False,
         log_prints=False,
-        # A second try at the gate would be a second chance to slip through it.
         retries=0,
     )(do)()

@@ -6,31 +6,48 @@ example and no seed.
 
 import os
 import shutil
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import mlflow.pyfunc
+import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ColSpec, Schema
 
-from rowloom.errors import RowloomError
-from rowloom.generators.model import load
+from rowloom.errors import PassingError, RowloomError
 from rowloom.generators.registry import is_neural
 from rowloom.generators.runner import Point
-from rowloom.tasks import files
 from rowloom.tasks.home import Pipeline
 
-CHAMPION = "champion"
+_PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
+"""The first is also what a connection that fails is reported as."""
+Version = tuple[str, int]
+"""A table, and the number of one of its models."""
 _REQUEST = ModelSignature(inputs=Schema([ColSpec("long", "rows"), ColSpec("long", "seed", required=False)]))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """MLflow's text holds the URI, which may hold a password."""
+    try:
+        yield
+    except (MlflowException, requests.RequestException) as error:
+        code = getattr(error, "error_code", _PASSING[0])
+        store = "at MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else "in the private state"
+        raise (PassingError if code in _PASSING else RowloomError)(
+            f"Cannot use the MLflow store {store} ({code})."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -40,26 +57,22 @@ class Tracker:
     pipeline: Pipeline
 
     @classmethod
+    @_explained()
     def open(cls, pipeline: Pipeline) -> Self:
         """On MLFLOW_TRACKING_URI if it is set, and otherwise on a SQLite store in the home."""
-        named = os.environ.get("MLFLOW_TRACKING_URI")
-        uri = named or local_store(pipeline.home)
+        # Its own retries take minutes, and would come on top of the step's.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or local_store(pipeline.home)
         # A tracking server chooses where its artifacts go. A database would leave them in the working folder.
         is_server = uri.startswith(("http:", "https:", "databricks"))
         artifacts = None if is_server else (pipeline.folder / "models").as_uri()
-        try:
-            client = MlflowClient(uri, registry_uri=os.environ.get("MLFLOW_REGISTRY_URI", uri))
-            known = client.get_experiment_by_name(pipeline.name)
-            experiment = known.experiment_id if known else client.create_experiment(pipeline.name, artifacts)
-        except MlflowException as error:
-            # Its text holds the URI, which may hold a password.
-            store = "at MLFLOW_TRACKING_URI" if named else f"in {pipeline.home}"
-            raise RowloomError(f"Cannot use the MLflow store {store} ({error.error_code}).") from None
-        return cls(client, experiment, pipeline)
+        client = MlflowClient(uri, registry_uri=os.environ.get("MLFLOW_REGISTRY_URI", uri))
+        known = client.get_experiment_by_name(pipeline.name)
+        return cls(
+            client, known.experiment_id if known else client.create_experiment(pipeline.name, artifacts), pipeline
+        )
 
-    def model_name(self, table: str) -> str:
-        return f"{self.pipeline.name}.{files.file_name(table)}"
-
+    @_explained()
     def log(self, table: str, parameters: Mapping[str, object], metrics: Mapping[str, float], *, passed: bool) -> str:
         """Record how a table's model was made and judged, and return the run's id."""
         run_id: str = self.client.create_run(self.experiment, run_name=table).info.run_id
@@ -75,8 +88,13 @@ class Tracker:
     @contextmanager
     def curves(self, table: str, generator: str) -> Iterator[Callable[[Point], None]]:
         """A run that gets a neural fit's losses as they come."""
-        run_id, status = self.client.create_run(self.experiment, run_name=f"{table} {generator}").info.run_id, "FAILED"
+        with _explained():
+            run_id, status = (
+                self.client.create_run(self.experiment, run_name=f"{table} {generator}").info.run_id,
+                "FAILED",
+            )
 
+        @_explained()
         def log(point: Point) -> None:
             now, losses = int(time.time() * 1000), {"training": point.training, "validation": point.validation}
             metrics = [Metric(f"{point.name}.{side}", round(loss, 3), now, point.step) for side, loss in losses.items()]
@@ -86,31 +104,76 @@ class Tracker:
             yield log
             status = "FINISHED"
         finally:
-            self.client.set_terminated(run_id, status)
+            with _explained():
+                self.client.set_terminated(run_id, status)
 
-    def register(self, table: str, run_id: str, model: Path) -> int:
-        """Add the model saved in the folder `model` as the table's next version."""
-        package, name = model.with_name("pyfunc"), self.model_name(table)
-        extra = "[neural]" if is_neural(load(model).generator) else ""
-        mlflow.pyfunc.save_model(
-            str(package),
-            python_model=str(Path(__file__).with_name("served_model.py")),
-            artifacts={"model": str(model)},
-            signature=_REQUEST,
-            pip_requirements=[f"rowloom{extra}>={version('rowloom')}"],
-        )
-        self.client.log_artifacts(run_id, str(package), "model")
-        try:
+    @_explained()
+    def register(self, table: str, run_id: str, model: Any) -> int:
+        """Add `model` as the table's next version."""
+        name, extra = self.pipeline.model_name(table), "[neural]" if is_neural(model.generator) else ""
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder, "model"))
+            mlflow.pyfunc.save_model(
+                f"{folder}/pyfunc",
+                python_model=str(Path(__file__).with_name("served_model.py")),
+                artifacts={"model": f"{folder}/model"},
+                signature=_REQUEST,
+                pip_requirements=[f"rowloom{extra}>={version('rowloom')}"],
+            )
+            self.client.log_artifacts(run_id, f"{folder}/pyfunc", "model")
+        if self._aliases(name) is None:
             self.client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
         location = f"{self.client.get_run(run_id).info.artifact_uri}/model"
-        return int(self.client.create_model_version(name, location, run_id).version)
+        return int(self.client.create_model_version(name, location, run_id, tags={"seal": self._seal}).version)
 
-    def crown(self, table: str, model_version: int, snapshot: str) -> None:
-        self.client.set_model_version_tag(self.model_name(table), str(model_version), "snapshot", snapshot)
-        self.client.set_registered_model_alias(self.model_name(table), CHAMPION, str(model_version))
+    @_explained()
+    def alias(self, table: str, alias: str) -> int | None:
+        return (self._aliases(self.pipeline.model_name(table)) or {}).get(alias)
+
+    @_explained()
+    def align(
+        self, holders: Mapping[str, Mapping[str, int]], kept: Collection[Version], retired: Collection[Version]
+    ) -> list[str]:
+        """Put each alias on its `holders`, by table, and delete this pipeline's versions that are not `kept`.
+
+        An alias of the user's own saves a version, unless it is `retired`. Returns the tables whose holder is missing.
+        """
+        found = {(v.name, int(v.version)): v for v in self.client.search_model_versions(f"tags.seal = '{self._seal}'")}
+        name_of = self.pipeline.model_name
+        wanted = {(name_of(table), alias): number for alias, each in holders.items() for table, number in each.items()}
+        staying, doomed = ({(name_of(table), number) for table, number in each} for each in (kept, retired))
+        for name in {name for name, _ in found}:
+            aliases = self._aliases(name) or {}
+            staying |= {(name, number) for alias, number in aliases.items() if alias not in holders} - doomed
+            for alias in holders:
+                if (name, number := wanted.get((name, alias), 0)) not in found and alias in aliases:
+                    self.client.delete_registered_model_alias(name, alias)
+                elif (name, number) in found and aliases.get(alias) != number:
+                    self.client.set_registered_model_alias(name, alias, str(number))
+        for name, number in found.keys() - staying:
+            self._delete_files(found[name, number], [found[each].run_id for each in staying & found.keys()])
+            self.client.delete_model_version(name, str(number))
+        return sorted(
+            {t for each in holders.values() for t, number in each.items() if (name_of(t), number) not in found}
+        )
+
+    @property
+    def _seal(self) -> str:
+        """Marks this pipeline's versions, since a team's registry may have others under the same name."""
+        return self.pipeline.keyed("registry")[:32]
+
+    def _aliases(self, name: str) -> dict[str, int] | None:
+        try:
+            return {alias: int(number) for alias, number in self.client.get_registered_model(name).aliases.items()}
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+
+    def _delete_files(self, model: Any, runs_in_use: Collection[str]) -> None:
+        """MLflow leaves them when a version is deleted. A registration that was tried twice shares them."""
+        if model.run_id not in runs_in_use:
+            get_artifact_repository(model.source, self.client.tracking_uri).delete_artifacts()
 
 
 def local_store(home: Path) -> str:

@@ -140,8 +140,9 @@ class Project:
 @pytest.fixture
 def offline(tmp_path, monkeypatch, capfd):
     """A project for runs that must end before they need a service. Its secret is fixed, so its splits repeat."""
-    from rowloom.tasks import home, prefect_server
+    from rowloom.tasks import home, prefect_server, step
 
+    monkeypatch.setattr(step, "PAUSES", (0, 0))
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PREFECT_API_URL", raising=False)
     monkeypatch.setattr(prefect_server, "embedded", lambda home: pytest.fail("a service was started"))

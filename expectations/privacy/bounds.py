@@ -2,7 +2,7 @@
 people than on control people, and refuses when that bound is above its limit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
@@ -43,12 +43,18 @@ class Ratio:
     b: int
     m: int
     limit: float
+    people: tuple[Mask, Mask] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, hit: Mask, trained: Mask, limit: float) -> Self:
         counts = (hit & trained, trained, hit & ~trained, ~trained)
         a, n, b, m = (int(count.sum()) for count in counts)
-        return cls(a, n, b, m, limit)
+        return cls(a, n, b, m, limit, (hit, trained))
+
+    def __or__(self, other: Self) -> Self:
+        """The same people's hits in either of two parts of an output."""
+        assert self.people is not None and other.people is not None
+        return self.of(self.people[0] | other.people[0], self.people[1], self.limit)
 
     def margin(self, alpha: float) -> float:
         return self._bound(self.a, alpha) - self.limit

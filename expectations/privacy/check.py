@@ -24,9 +24,14 @@ class Test:
 
 @dataclass(frozen=True)
 class Check:
-    """`run` yields no test where the table gives it nothing to attack."""
+    """`run` yields no test where the table gives it nothing to attack.
+
+    A check that `hashes` rows is cheap enough to run on every partition of a large output. Its tests are `Forbidden`
+    or made by `Ratio.of`.
+    """
 
     name: str
     catches: str
     run: Callable[[Evidence], Iterable[Test]]
     remedy: str = MEMORISED
+    hashes: bool = False

@@ -3,13 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from rowloom.errors import InputError, RowloomError
-from rowloom.expectations.privacy.bounds import Ratio
+from rowloom.expectations.privacy.bounds import Forbidden, Ratio
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.checks import CHECKS, exact
 from rowloom.expectations.privacy.evidence import Evidence
@@ -21,6 +22,10 @@ from rowloom.tables.schema import Name, TableSchema
 MAX_ALPHA = 1e-5
 FALSE_REFUSALS_A_YEAR = 0.9
 NAMED_COLUMNS = 5
+TIMEOUT = 3600.0
+
+Findings = Mapping[str, list[Test] | str]
+"""By the name of each check, its tests or why there are none."""
 
 TOO_SMALL = Result(
     "size",
@@ -55,13 +60,15 @@ def gate(
     accepted: bool = False,
     validation_people: int = 0,
     tables: int = 1,
-    timeout: float = 3600.0,
+    timeout: float = TIMEOUT,
     related: Related | None = None,
+    elsewhere: Sequence[Findings] = (),
 ) -> Verdict:
     """Attack `synthetic`, which was learnt from `training`, with `control` as the measure of chance.
 
     A check that crashes, gives NaN or is still running after `timeout` seconds in all withholds the table.
     `validation_people` count towards the table's size only. `tables` is the number gated in the run, which sets α.
+    Where `synthetic` is the first partition of the output, `elsewhere` has what `search` found in each of the others.
     """
     schema = codec.schema
     if missing := [column.name for column in codec.learnt if column.name not in synthetic]:
@@ -69,10 +76,12 @@ def gate(
     evidence = Evidence(codec, training, control, synthetic, secret, related.derived if related else ())
     deadline = time.monotonic() + timeout
     attempts = {check: _attempt(check, evidence, deadline) for check in (*CHECKS, *(related.checks if related else ()))}
+    for check in (check for check in CHECKS if check.hashes and elsewhere):
+        attempts[check] = _throughout([attempts[check], *(findings[check.name] for findings in elsewhere)])
     finished = {check: tests for check, tests in attempts.items() if not isinstance(tests, str)}
     n_tests = sum(sum(_weights(tests)) for tests in finished.values())
     alpha = min(MAX_ALPHA, FALSE_REFUSALS_A_YEAR / (365 * tables * max(n_tests, 1)))
-    results = [_judge(check, tests, alpha) for check, tests in attempts.items()]
+    results = [judge(check, tests, alpha) for check, tests in attempts.items()]
 
     people = len(evidence.trained) + validation_people
     small = too_small(people, int((~evidence.trained).sum()))
@@ -85,6 +94,34 @@ def gate(
         unnoticed=next((test.unnoticed(alpha) for test in copies if isinstance(test, Ratio)), 0),
         results=(TOO_SMALL, *results) if small and not accepted else tuple(results),
     )
+
+
+def search(evidence: Evidence) -> Findings:
+    """The checks that hash rows, on one partition of the output."""
+    deadline = time.monotonic() + TIMEOUT
+    return {check.name: _attempt(check, evidence, deadline) for check in CHECKS if check.hashes}
+
+
+def _throughout(attempts: Sequence[list[Test] | str]) -> list[Test] | str:
+    """The first partition's own tests stay, since in enough rows chance alone hits everybody."""
+    if trouble := [tests for tests in attempts if isinstance(tests, str)]:
+        return trouble[0]
+    first, *others = (tests for tests in attempts if not isinstance(tests, str))
+    found = [test for tests in others for test in tests if test.statistic == Forbidden(True)]
+    return [*first, *found, *_united([first, *others])]
+
+
+def _united(partitions: Iterable[list[Test]]) -> list[Test]:
+    """Each ratio test over all partitions. One is known by its column, and by its place among that column's."""
+    united: dict[tuple[Name | None, int], tuple[Test, Ratio]] = {}
+    for tests in partitions:
+        places = Counter[Name | None]()
+        for test in tests:
+            if isinstance(ratio := test.statistic, Ratio):
+                places[test.column] += 1
+                key = test.column, places[test.column]
+                united[key] = test, united[key][1] | ratio if key in united else ratio
+    return [replace(test, statistic=ratio) for test, ratio in united.values()]
 
 
 def _attempt(check: Check, evidence: Evidence, deadline: float) -> list[Test] | str:
@@ -105,7 +142,7 @@ def _attempt(check: Check, evidence: Evidence, deadline: float) -> list[Test] | 
     return ending[0]
 
 
-def _judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
+def judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
     if isinstance(tests, str):
         return Result(check.name, check.catches, Outcome.WITHHELD, detail=tests, remedy=UNFINISHED)
     if not tests:
@@ -113,7 +150,7 @@ def _judge(check: Check, tests: Sequence[Test] | str, alpha: float) -> Result:
     levels = [alpha * weight for weight in _weights(tests)]
     margins = [test.statistic.margin(level) for test, level in zip(tests, levels, strict=True)]
     if any(map(math.isnan, margins)):
-        return _judge(check, "gave no number", alpha)
+        return judge(check, "gave no number", alpha)
     worst = margins.index(max(margins))
     figures = tests[worst].statistic.figures(levels[worst])
     if failed := [test for test, margin in zip(tests, margins, strict=True) if margin > 0]:

@@ -34,15 +34,16 @@ def describe(
     generator: str,
     contest: Contest | None = None,
     source: pd.DataFrame | None = None,
+    n_rows: int | None = None,
 ) -> dict[str, Any]:
     """The result holds the operator's scores, so it belongs with the private state.
 
-    `source` is the whole table, if that has more rows than `training`.
+    `source` is the whole table, if that has more rows than `training`, and `n_rows` the size of the whole output.
     """
     return {
         "format": FORMAT_VERSION,
         "table": codec.schema.name,
-        "rows": rounded(len(synthetic)),
+        "rows": rounded(n_rows or len(synthetic)),
         "generator": generator,
         "analyst": verdict.analyst_view(),
         "operator": verdict.operator_view(),

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -16,6 +17,14 @@ MAX_SCALE = 1000
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list of names, or one name standing for a list of one."""
+
+
+def _age(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value
+    if not (match := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *(h|hours?|d|days?|w|weeks?)?", str(value).strip().lower())):
+        raise ValueError("give hours, days or weeks, such as 12h or 7d")
+    return timedelta(hours=float(match[1]) * {"h": 1, "d": 24, "w": 168}[(match[2] or "d")[0]])
 
 
 class _Section(BaseModel):
@@ -42,6 +51,7 @@ class TableConfig(_Section):
     columns: dict[str, ColumnConfig] = {}
     rules: Names = ()
     find_rules: bool = True
+    suites: Names = ()
     public: bool = False
     accept: bool = False
     exclude: bool = False
@@ -70,10 +80,14 @@ class Config(_Section):
     include: Names = ()
     queries: dict[str, str] = {}
     schedule: Annotated[str, Field(pattern=r"^\S+( +\S+){4}$")] | None = None
+    max_age: Annotated[timedelta, BeforeValidator(_age)] = timedelta(days=7)
+    promotion: Literal["automatic", "manual"] = "automatic"
+    keep: int = Field(default=30, ge=1)
     generators: Names = ()
     effort: str = "normal"
     scale: float = Field(default=1.0, gt=0, le=MAX_SCALE)
     cluster: str | None = None
+    staging: str | None = None
     judge: bool | None = None
     exclude: Names = ()
     tables: dict[str, TableConfig] = {}
@@ -92,8 +106,8 @@ class Config(_Section):
         return self.tables.get(name, TableConfig())
 
 
-def read(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file, with `${NAME}` taken from the environment."""
+def read(path: Path, only: Collection[str] | None = None) -> dict[str, Any]:
+    """The settings in a YAML file, or `only` some, with `${NAME}` taken from the environment."""
     try:
         document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
     except OSError as error:
@@ -104,6 +118,7 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML{place}.") from None
     if not isinstance(document, yaml.MappingNode):
         raise InputError(f"{path} holds no settings. It needs at least `source:` and `destination:`.")
+    document.value = [(key, value) for key, value in document.value if only is None or str(key.value) in only]
     return dict(_plain(document, path, depth=0))
 
 

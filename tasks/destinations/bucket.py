@@ -47,18 +47,28 @@ class Bucket(Destination):
             system.pipe_file(f"{root}/{OWNER}", json.dumps(self._claim).encode())
             left = _text(system, f"{root}/{_UNDER_WAY}")
             if left.startswith("snapshots/") and left != _text(system, f"{root}/latest"):
-                for file in system.find(f"{root}/{left}"):
-                    system.rm_file(file)
+                _delete(system, f"{root}/{left}")
             folder = f"snapshots/{snapshot.id}"
-            system.pipe_file(f"{root}/{_UNDER_WAY}", folder.encode())
+            is_new = not system.exists(f"{root}/{folder}/manifest.json")
+            system.pipe_file(f"{root}/{_UNDER_WAY}", folder.encode() if is_new else b"")
             for path in snapshot.files:
                 system.put_file(str(path), f"{root}/{folder}/{path.name}")
             system.pipe_file(f"{root}/latest", folder.encode())
             system.rm_file(f"{root}/{_UNDER_WAY}")
         return []
 
+    def forget(self, snapshot: str) -> None:
+        with self._opened() as (system, root):
+            _delete(system, f"{root}/snapshots/{snapshot}")
+
     def _opened(self) -> AbstractContextManager[tuple[Any, str]]:
         return stores.opened(self.url, f"Cannot publish to {self.url}")
+
+
+def _delete(system: Any, folder: str) -> None:
+    """The manifest goes first, since it marks a whole snapshot."""
+    for file in sorted(system.find(folder), key=lambda file: not file.endswith("/manifest.json")):
+        system.rm_file(file)
 
 
 def _text(system: Any, path: str) -> str:

@@ -52,6 +52,10 @@ def check_apart(destination: Location, source: Location, schemas: tuple[str, ...
         )
 
 
+def overlap(one: Location, other: Location) -> bool:
+    return any(_overlap(a, b) for a in _path(one, ()) for b in _path(other, ()))
+
+
 def _path(place: Location, schemas: tuple[str, ...]) -> list[PurePosixPath]:
     """Any place as paths, so that one test tells whether two overlap. Those of servers are relative."""
     if not isinstance(place, Url):

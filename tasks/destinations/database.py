@@ -67,6 +67,9 @@ class Database(Destination):
         shutil.copyfile(snapshot.report, report)
         return _left_off(tables)
 
+    def forget(self, snapshot: str) -> None:
+        Path(self.report(snapshot)).unlink(missing_ok=True)
+
     def check(self, names: Names) -> None:
         self._admit(self._contents(), names)
 

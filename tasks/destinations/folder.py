@@ -49,12 +49,26 @@ class Folder(Destination):
         for path in snapshot.files:
             files.sync(shutil.copyfile(path, draft / path.name))
         files.sync(draft)
-        files.sync(draft.rename(draft.with_name(snapshot.id)).parent)
+        if (earlier := draft.with_name(snapshot.id)).exists():
+            # Somebody may be reading it, so each file is swapped for its equal.
+            for path in snapshot.files:
+                (draft / path.name).replace(earlier / path.name)
+            draft.rmdir()
+            files.sync(earlier)
+        else:
+            files.sync(draft.rename(earlier).parent)
         link.unlink(missing_ok=True)
         link.symlink_to(Path("snapshots", snapshot.id), target_is_directory=True)
         link.replace(self._link)
         files.sync(self.folder)
         return []
+
+    def forget(self, snapshot: str) -> None:
+        """It leaves its place in one step, so no reader finds a part of it."""
+        folder, draft = self.folder / "snapshots" / snapshot, self.folder / "snapshots" / ".partial"
+        shutil.rmtree(draft, ignore_errors=True)
+        if folder.exists():
+            shutil.rmtree(folder.rename(draft))
 
     @property
     def _link(self) -> Path:

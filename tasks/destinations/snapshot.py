@@ -69,7 +69,14 @@ class Destination(ABC):
 
     @abstractmethod
     def publish(self, snapshot: Snapshot) -> list[str]:
-        """Make `snapshot` the latest in one step. Returns a line on each type or constraint that was left off."""
+        """Make `snapshot` the latest in one step, also if it was published before.
+
+        Returns a line on each type or constraint that was left off.
+        """
+
+    @abstractmethod
+    def forget(self, snapshot: str) -> None:
+        """Delete what is left here of a snapshot that is not the latest."""
 
     @property
     def _claim(self) -> dict[str, Any]:

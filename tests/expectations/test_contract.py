@@ -1,6 +1,6 @@
+from dataclasses import replace
 from decimal import Decimal
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -16,10 +16,11 @@ def table(n=100, **changes):
         "plan": ["gold"] * n,
     }
     rows = pa.table({name: cells for name, cells in (columns | changes).items() if cells is not None})
-    return to_frame(rows), rows.schema
+    frame = to_frame(rows)
+    return Contract.of(rows.schema, n, frame.isna().sum(), key=["shop", "number"]), frame, rows.schema
 
 
-CONTRACT = Contract.of(*table(), key=["shop", "number"])
+CONTRACT = table()[0]
 
 
 @pytest.mark.parametrize(
@@ -39,10 +40,15 @@ CONTRACT = Contract.of(*table(), key=["shop", "number"])
     ],
 )
 def test_the_source(today, breaches):
-    assert source_breaches(*today, CONTRACT) == breaches
+    assert source_breaches(today[0], CONTRACT, today[1]) == breaches
 
 
 def test_the_output():
-    assert output_breaches(*table(30), CONTRACT, 30, {}) == []
-    breaches = output_breaches(*table(30, extra=range(30)), CONTRACT, 31, {"a < b": np.arange(30) == 7})
-    assert breaches == ["it does not have 31 rows", "its columns are not the source's", "it breaks the rule 'a < b'"]
+    _, frame, schema = table(30)
+    assert output_breaches(schema, 30, replace(CONTRACT, rows=30), frame) == []
+    _, frame, schema = table(30, extra=range(30), shop=[0] * 30)
+    assert output_breaches(schema, 30, replace(CONTRACT, rows=31), frame) == [
+        "it does not have 31 rows",
+        "its key ['shop', 'number'] repeats",
+        "its columns are not the source's",
+    ]

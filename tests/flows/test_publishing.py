@@ -27,7 +27,7 @@ def last_flow_run():
         for _ in range(300):
             of_run = FlowRunFilter(id={"any_": [run.id]})
             tasks = client.read_task_runs(flow_run_filter=of_run, sort=TaskRunSort.EXPECTED_START_TIME_ASC)
-            if tasks and tasks[-1].name == "publish":
+            if tasks and tasks[-1].name == "update_registry":
                 break
             time.sleep(0.1)
     return run, [task.name for task in tasks]
@@ -60,8 +60,8 @@ def test_a_run_publishes_and_its_champion_samples(project, monkeypatch):
 
     run, tasks = last_flow_run()
     assert run.state.is_completed() and run.parameters == {"pipeline": "shop"}
-    steps = ["split members", "train members cascade", "train members forest", "choose members", "sample members"]
-    assert tasks[:9] == ["ingest", "validate_source", "plan", "start_services", *steps]
+    steps = ["train members cascade", "train members forest", "choose members", "sample members"]
+    assert tasks[:10] == ["look", "ingest", "validate_source", "decide", "plan", "start_services", *steps]
     assert tasks.count("gate members") == 1
 
     tracked = mlflow.MlflowClient(project.mlflow_uri).get_run(entry["mlflow_run"]).data

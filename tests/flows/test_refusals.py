@@ -90,5 +90,5 @@ def test_a_failure_to_publish_leaves_the_snapshot_and_the_champion(project, monk
     assert (project.manifest, champion(project)) == (before, 1)
 
     assert project.run("members.parquet", "--generator", "cascade").status == 0
-    assert champion(project) == project.manifest["tables"]["members"]["model_version"] == 3
+    assert champion(project) == project.manifest["tables"]["members"]["model_version"] == 2
     assert not list(project.folder.glob("out/**/*.partial"))

@@ -29,7 +29,8 @@ def run(evidence: Evidence) -> Iterator[Test]:
             yield Test(Forbidden(bool(beyond.any())), column.name, "values beyond the bounds in")
         else:
             strays = evidence.synthetic[column.name][values < 0].dropna()
-            real = any(strays.isin(frame[column.name]).any() for frame in (evidence.training, evidence.control))
+            frames = (evidence.training, evidence.control) if len(strays) else ()
+            real = any(strays.isin(frame[column.name].unique()).any() for frame in frames)
             yield Test(Forbidden(real), column.name, "rare labels in")
     yield from _identifiers(evidence)
 
@@ -48,4 +49,5 @@ CHECK = Check(
     "Rare labels, extreme values, real identifiers or undeclared columns",
     run,
     "Protection was bypassed. Clip extremes, merge rare labels and replace identifiers, or exclude these columns.",
+    hashes=True,
 )

@@ -50,4 +50,4 @@ def _strictly_copied(evidence: Evidence, copied: Mask) -> bool:
     return bool((np.rint(by_chance**2) >= STRICT_COLUMNS).all())
 
 
-CHECK = Check("exact", "Copied rows, even among chance matches", run)
+CHECK = Check("exact", "Copied rows, even among chance matches", run, hashes=True)

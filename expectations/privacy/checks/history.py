@@ -54,4 +54,4 @@ def _histories(rows: Ints, people: Ints) -> Ints:
     return sums
 
 
-CHECK = Check("history", "A person's rows copied together", run)
+CHECK = Check("history", "A person's rows copied together", run, hashes=True)

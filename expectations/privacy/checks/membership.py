@@ -9,16 +9,19 @@ import numpy as np
 
 from rowloom.expectations.privacy.bounds import auc
 from rowloom.expectations.privacy.check import Check, Test
-from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.expectations.privacy.evidence import Distances, Evidence
 
 LIMIT = 0.54
 
 
 def run(evidence: Evidence) -> Iterator[Test]:
     if evidence.comparable:
-        d = evidence.distances
-        relative = np.divide(d.s, d.s + d.r, out=np.full(len(d.s), 0.5), where=d.s + d.r != 0)
-        yield Test(auc(-relative, d.trained, LIMIT))
+        yield test(evidence.distances)
+
+
+def test(d: Distances) -> Test:
+    relative = np.divide(d.s, d.s + d.r, out=np.full(len(d.s), 0.5), where=d.s + d.r != 0)
+    return Test(auc(-relative, d.trained, LIMIT))
 
 
 CHECK = Check("membership", "Telling who was in the data", run)

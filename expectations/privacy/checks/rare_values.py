@@ -42,4 +42,5 @@ CHECK = Check(
     "A leaked column",
     run,
     "Real values were carried over. Declare these columns as identifiers or exclude them, or choose another generator.",
+    hashes=True,
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from rowloom.cli import terminal
+from rowloom.cli import operator, terminal
 from rowloom.errors import RefusedError, RowloomError
 from rowloom.tasks.locations import without_secrets
 
@@ -32,7 +32,9 @@ def _choice(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=operator.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="rowloom")
 def rowloom() -> None:
     """Learn real tables, and publish synthetic snapshots that have passed a privacy gate.
@@ -50,21 +52,25 @@ def rowloom() -> None:
 @click.option("--effort", metavar="LEVEL", help="quick, normal (the default) or best.")
 @click.option("--scale", type=float, help="Synthetic rows for each real one. The default is 1.")
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to train on, in place of local workers.")
+@click.option("--staging", metavar="URL", help="A place that the cluster's workers share, for a large output.")
 @click.option("--judge/--no-judge", default=None, help="Score with SAINT too. By default, only with a GPU.")
 @click.option("--public", multiple=True, metavar="TABLE", help="Copy this reference table as it is.")
 @click.option("--accept", multiple=True, metavar="TABLE", help="Publish this table though it is too small to verify.")
 @click.option("--exclude", multiple=True, metavar="TABLE[.COLUMN]", help="Leave this out.")
 @click.option("--accept-changes", is_flag=True, help="Take today's tables, columns and types as the new contract.")
+@click.option("--scheduled", is_flag=True, help="Keep the snapshot until drift, 2% of growth or max_age. For cron.")
+@click.option("--contest", is_flag=True, help="Audit all releases together, and let every generator challenge again.")
+@click.option("--refit", is_flag=True, help="Make every table again, though nothing has changed.")
 @_name
 @click.pass_obj
-def run(arguments: list[str], /, source: str, accept_changes: bool, **flags: Any) -> None:
+def run(arguments: list[str], /, source: str, **flags: Any) -> None:
     """Publish a snapshot of SOURCE: a file, a folder of files, the URL of either or of a database, or a rowloom.yaml.
 
     Options that name a schema, a table, a query or a generator may be repeated. Options override a rowloom.yaml.
     """
     from rowloom.cli import pipeline
 
-    pipeline.run(source, flags, arguments, accept_changes=accept_changes)
+    pipeline.run(source, flags, arguments)
 
 
 @rowloom.command()

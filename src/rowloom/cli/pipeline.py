@@ -12,35 +12,39 @@ import click
 
 from rowloom import config
 from rowloom.cli import terminal
-from rowloom.errors import ContractError, InputError
+from rowloom.errors import InputError
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, locate, without_secrets
 
+_HOLDS = "The refusal holds until the table's configuration changes, or until you mend its cause and run"
+_REQUEST = ("accept_changes", "scheduled", "contest", "refit")
 
-def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str], *, accept_changes: bool = False) -> None:
+
+def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> None:
     """`arguments` are the command as it was typed."""
-    settings, folder = _configure(source, flags)
+    settings, folder = _configure(source, {name: value for name, value in flags.items() if name not in _REQUEST})
     with terminal.progress() as progress:
         from rowloom.flows.foreground import run_now
+        from rowloom.flows.opening import opened
+        from rowloom.tasks.contracts import ChangeError
         from rowloom.tasks.decisions import UndecidedError
         from rowloom.tasks.refusals import HeldError
-        from rowloom.tasks.run import open_run
-        from rowloom.tasks.step import without_cells
+        from rowloom.tasks.run import Request
 
         try:
-            with without_cells("The run"), open_run(settings, folder) as opened:
-                opened.accept_changes, opened.progress = accept_changes, progress
-                summary = run_now(opened)
+            with opened(settings, folder, Request(*(bool(flags.get(name)) for name in _REQUEST))) as this:
+                this.progress = progress
+                summary = run_now(this)
         except UndecidedError as error:
             added = [word for table, setting in error.suggestions.items() for word in (f"--{setting}", table)]
             error.add_note(_offer("If you agree, run", *arguments, *added))
             raise
-        except ContractError as error:
+        except ChangeError as error:
             error.add_note(_offer("If that is as it should be, run once", *arguments, "--accept-changes"))
             raise
         except HeldError as error:
             given = {"--to": flags.get("destination"), "--name": flags.get("name"), "--table": error.table}
             words = [word for option, value in given.items() if value for word in (option, value)]
-            advice = "The refusal holds until the table's configuration changes, or until you mend its cause and run"
+            advice = "It holds until you mend its cause and run" if error.is_freeze else _HOLDS
             error.add_note(_offer(advice, "clear", source, *words))
             raise
     click.echo(summary.text)

@@ -1,0 +1,83 @@
+"""The order in which tables are learnt, drawn and checked, until they are stored as editions."""
+
+from functools import partial
+from typing import Any
+
+from rowloom.expectations.contest import Contest
+from rowloom.generators.registry import is_neural
+from rowloom.tasks import inspection, modelling, neural, partitions, public
+from rowloom.tasks.inspection import Challenger
+from rowloom.tasks.planning import Bundle
+from rowloom.tasks.releases import editions, pooling, reports
+from rowloom.tasks.releases.editions import Draft
+from rowloom.tasks.run import Run
+from rowloom.tasks.services import start_services
+from rowloom.tasks.units import Unit
+
+
+def make(run: Run, bundles: list[Bundle]) -> list[str]:
+    """Returns what to tell the user. If the gate refuses any table, no edition is stored and no model registered."""
+    start_services(run)
+    units = [unit for bundle in bundles for unit in bundle.units]
+    modelling.forget_fits(run, but=units)
+    for unit in units if run.request.is_contest else ():
+        for table in unit.tables:
+            pooling.audit(run, table, unit=unit)
+    outcomes = {bundle: _make(run, bundle) if bundle.is_tried else None for bundle in bundles}
+    drafts = [draft for draft in outcomes.values() if draft]
+    for draft in drafts:
+        for name in (name for name, table in draft.edition.tables.items() if table.generator):
+            editions.register(run, name, draft=draft)
+    editions.store(run, drafts=drafts, standing=[b.edition for b, draft in outcomes.items() if b.edition and not draft])
+    modelling.forget_fits(run, but=())
+    if drafts:
+        reports.report(run)
+    lines = sorted(pair for draft in drafts for pair in draft.lines.items())
+    return [line for _, each in lines for line in each] + [draft.reason for draft in drafts if draft.reason]
+
+
+def _make(run: Run, bundle: Bundle) -> Draft | None:
+    """Nothing is made if it was only tried in a contest, and its generators held their own."""
+    for table in bundle.copied:
+        public.copy(run, table)
+    winners = {unit: _hold_contest(run, unit, bundle.holder(unit)) for unit in bundle.units}
+    if not bundle.is_due and all(contest.winner == bundle.holder(unit) for unit, (contest, _) in winners.items()):
+        run.note(f"No generator beat that of {bundle.name} beyond noise.")
+        return None
+    draft = editions.begin(run, bundle)
+    for unit, (contest, model) in winners.items():
+        if bundle.champion and not draft.edition.objection:
+            draft.edition.objection = modelling.compare(run, unit, model=model, champion=bundle.champion)
+        _inspect(run, draft, Challenger(unit, contest, model, partitions.sample(run, unit, model=model)))
+    for table in bundle.copied:
+        editions.add_copy(run, draft, table)
+    return draft
+
+
+def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, Any]:
+    """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
+    models, has_gpu = dict.fromkeys(modelling.entrants(run, unit, holder)), run.result(start_services).has_gpu
+
+    def train(name: str) -> None:
+        models[name] = (modelling.train_neural if is_neural(name) else modelling.train)(run, unit, name)
+
+    beside = [name for name in models if is_neural(name) and has_gpu]
+    with neural.beside(run, [partial(train, name) for name in beside]):
+        for name in sorted((name for name in models if name not in beside), key=is_neural):
+            train(name)
+    contest = modelling.choose(run, unit, models=models, holder=holder)
+    return contest, models[contest.winner]
+
+
+def _inspect(run: Run, draft: Draft, challenger: Challenger) -> None:
+    for table in challenger.unit.tables:
+        inspection.validate_output(run, table, challenger=challenger)
+        verdict = inspection.gate(run, table, challenger=challenger)
+        section = inspection.measure_fidelity(run, table, challenger=challenger, verdict=verdict)
+        findings = editions.Findings(challenger, verdict, section)
+        tracked = editions.track(run, table, findings=findings)
+        if not verdict.passed:
+            reports.refuse(run, table.name, verdict=verdict, section=section)
+        editions.add(run, table, draft=draft, findings=findings, tracked=tracked)
+    if challenger.unit.graph:
+        draft.contents.joins += inspection.measure_joins(run, challenger.unit, challenger=challenger)

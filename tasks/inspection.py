@@ -1,0 +1,130 @@
+"""The checks that a table's output meets: its contract, the privacy gate, and the fidelity scores."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from rowloom.errors import RowloomError
+from rowloom.expectations.contest import Contest
+from rowloom.expectations.contract import output_breaches
+from rowloom.expectations.fidelity.scores import measure
+from rowloom.expectations.privacy import gate as privacy
+from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.expectations.privacy.verdict import Verdict
+from rowloom.expectations.report.section import describe
+from rowloom.generators.runner import Runner
+from rowloom.tables.cells import row_hashes
+from rowloom.tables.people import Side
+from rowloom.tasks import decisions, judging, partitions, refusals, sources
+from rowloom.tasks.partitions import Output
+from rowloom.tasks.planning import plan
+from rowloom.tasks.run import Run
+from rowloom.tasks.services import start_services
+from rowloom.tasks.step import step
+from rowloom.tasks.units import Part, Table, Unit
+
+
+@dataclass(frozen=True, eq=False)
+class Challenger:
+    """The winner of a unit's contest, with what it drew."""
+
+    unit: Unit
+    contest: Contest
+    model: Any
+    output: Output
+
+    @cached_property
+    def fresh(self) -> Part:
+        return self.unit.fresh(self.model)
+
+    def judged(self, table: Table) -> pd.DataFrame:
+        published = self.output.published(table)
+        return published.drop(columns=self.unit.unjudged(self.model, table.name, published))
+
+
+@step("Checking the output for {}")
+def validate_output(run: Run, table: Table, *, challenger: Challenger) -> None:
+    promised, file = replace(table.contract, rows=challenger.output.rows[table.name]), pq.ParquetFile(table.output)
+    with file:
+        breaches = output_breaches(
+            file.schema_arrow, file.metadata.num_rows, promised, _suspects(table.output, promised.key)
+        )
+    if breaches:
+        raise RowloomError(f"The output for table {table.name!r} is not published, because {'; '.join(breaches)}.")
+
+
+@step("Attacking {} at the privacy gate")
+def gate(run: Run, table: Table, *, challenger: Challenger) -> Verdict:
+    """A refusal is on disk before anything else happens."""
+    unit, model, output = challenger.unit, challenger.model, challenger.output
+    codec, (training, control) = unit.codecs(model)[table.name], unit.rows(table.name, Side.TRAINING, Side.CONTROL)
+    related, synthetic = unit.related(model, table.name, output.first), challenger.judged(table)
+    # The workers get a key that tells nothing of the pipeline's secret.
+    key, derived = run.pipeline.keyed("partitions").encode(), related.derived if related else ()
+    evidence = partial(Evidence, codec, training, control, secret=key, derived=derived)
+    unjudged = [name for name in table.source.layout.names if name not in synthetic]
+    verdict = privacy.gate(
+        codec,
+        training,
+        control,
+        synthetic,
+        secret=run.pipeline.secret,
+        accepted=decisions.is_accepted(run.config, table.name, unit.graph),
+        validation_people=len(unit.whom(table.name, Side.VALIDATION)),
+        tables=sum(len(each.tables) for bundle in run.result(plan) for each in bundle.units),
+        related=related,
+        elsewhere=partitions.search(run, table, output, evidence, unjudged),
+    )
+    if not verdict.passed:
+        refusals.hold(run, table.name, verdict.message)
+    return verdict
+
+
+@step("Measuring the fidelity of {}")
+def measure_fidelity(run: Run, table: Table, *, challenger: Challenger, verdict: Verdict) -> dict[str, Any]:
+    """Returns the table's section of the reports."""
+    unit, held, made = challenger.unit, challenger.contest, challenger.judged(table)
+    codec, (rows, control) = (
+        unit.codecs(challenger.model)[table.name],
+        unit.rows(table.name, Side.TRAINING, Side.CONTROL),
+    )
+    judge = judging.saint(Runner(client=run.client)) if run.result(start_services).judges else None
+    fresh = challenger.fresh.frames[table.name]
+    return describe(
+        codec,
+        rows,
+        made,
+        verdict=verdict,
+        fidelity=measure(codec, rows, control, made, judge=judge, fresh=fresh, seed=table.seed("fidelity")),
+        generator=held.winner,
+        contest=held if len(held.scores) > 1 else None,
+        source=unit.frame(table.name),
+        n_rows=challenger.output.rows[table.name],
+    )
+
+
+@step("Measuring the joins of {}")
+def measure_joins(run: Run, unit: Unit, *, challenger: Challenger) -> list[dict[str, Any]]:
+    return unit.joins(challenger.model, challenger.output.first, challenger.fresh)
+
+
+def _suspects(path: Path, key: tuple[str, ...]) -> pd.DataFrame:
+    """The keys whose hashes repeat, which spares holding all of them."""
+    if not key:
+        return pd.DataFrame()
+    with pq.ParquetFile(path) as file:
+
+        def keys() -> Any:
+            for number in range(file.num_row_groups):
+                frame = sources.to_frame(file.read_row_group(number, list(key)))
+                yield frame, row_hashes((frame[name] for name in key), len(frame))
+
+        hashes = np.concatenate([hashes for _, hashes in keys()])
+        hashes.sort()
+        repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+        return pd.concat([frame[np.isin(own, repeated)] for frame, own in keys()]) if len(repeated) else pd.DataFrame()

@@ -1,0 +1,1 @@
+"""What has passed the gate: keeping it, publishing it, moving champions, and letting it go."""

@@ -1,0 +1,212 @@
+"""What is learnt at once: a table alone, or related tables. The steps treat both alike."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowloom.expectations import contest
+from rowloom.expectations.contract import Contract
+from rowloom.expectations.privacy.gate import Related
+from rowloom.generators import training
+from rowloom.generators.model import BATCH_ROWS, Model
+from rowloom.generators.related.member import rounded
+from rowloom.tables import people
+from rowloom.tables.cells import Hashes
+from rowloom.tables.codec import TableCodec
+from rowloom.tables.crowds import Ints
+from rowloom.tables.people import Side
+from rowloom.tables.related.database import UNUSED, Database
+from rowloom.tables.related.graph import Graph
+from rowloom.tables.related.keys import ForeignKey
+from rowloom.tables.schema import Name, TableSchema
+from rowloom.tasks import files
+from rowloom.tasks.intake import Staged
+
+PART_CELLS = 2**22
+"""A partition has about so many cells, or else as many rows as were learnt from."""
+
+Codecs = Mapping[str, TableCodec]
+
+
+def seed_of(entropy: str, purpose: str) -> int:
+    """Seeds follow from the secret, the tables' names and their rows, so running again is no second try."""
+    return int.from_bytes(hashlib.sha256(f"{entropy}{purpose}".encode()).digest()[:4]) >> 1
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`keys` are its foreign keys. A public or an empty table is in no unit, and is copied."""
+
+    source: Staged
+    schema: TableSchema
+    contract: Contract
+    keys: tuple[ForeignKey, ...]
+    entropy: str = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def output(self) -> Path:
+        return self.source.folder / "output" / f"{files.file_name(self.name)}.parquet"
+
+    def seed(self, purpose: str) -> int:
+        return seed_of(self.entropy, purpose)
+
+    def frame(self) -> pd.DataFrame:
+        return self.source.frame()[self.schema.names]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Synthetic rows by table. Those of related tables have a PERSON column, and come with their `database`."""
+
+    frames: dict[str, pd.DataFrame]
+    database: Database | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unit(ABC):
+    """`candidates` are the generators that may compete for it, and `erased` are hashes of people, by table."""
+
+    tables: tuple[Table, ...]
+    candidates: tuple[str, ...]
+    entropy: str
+    secret: bytes
+    erased: Mapping[str, Collection[int]]
+
+    @property
+    def name(self) -> str:
+        return self.tables[0].name
+
+    @property
+    def graph(self) -> Graph | None:
+        return None
+
+    @property
+    @abstractmethod
+    def people(self) -> Mapping[str, Hashes]:
+        """Each row's person, by table."""
+
+    @property
+    @abstractmethod
+    def sides(self) -> Mapping[str, Ints]: ...
+
+    @abstractmethod
+    def frame(self, table: str) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def root(self, table: str) -> TableSchema:
+        """The table that lists this one's people."""
+
+    @abstractmethod
+    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Any:
+        """A `Model`, or a `DatabaseModel`. `public` are the public tables as they are published."""
+
+    @abstractmethod
+    def codecs(self, model: Any) -> Codecs:
+        """How the contest, the gate and the report see each table."""
+
+    @abstractmethod
+    def trial(self, model: Any, seed: int) -> Part:
+        """Enough rows for the contest to learn from."""
+
+    @abstractmethod
+    def fresh(self, model: Any) -> Part:
+        """Other rows, on which detection is judged."""
+
+    @abstractmethod
+    def partitions(self, model: Any, scale: float) -> tuple[Callable[[int, int], Part], int]:
+        """What draws a partition of the output, on any worker, from its number and threads; and how many there are."""
+
+    def is_learnt(self, table: str) -> bool:
+        """A related table with too few people is filled with placeholders."""
+        return True
+
+    def unjudged(self, model: Any, table: str, published: pd.DataFrame) -> list[Name]:
+        """The published columns that the table's codec has no view of."""
+        return []
+
+    def related(self, model: Any, table: str, made: Part) -> Related | None:
+        return None
+
+    def joins(self, model: Any, made: Part, fresh: Part) -> list[dict[str, Any]]:
+        """The reports' sections on how its tables go together."""
+        return []
+
+    def seed(self, purpose: str) -> int:
+        return seed_of(self.entropy, purpose)
+
+    def on_side(self, table: str, side: Side) -> np.ndarray:
+        """A mask of rows. A table that nothing is learnt from has only training rows."""
+        sides = self.sides[table]
+        return sides == side if self.is_learnt(table) else np.full(len(sides), side == Side.TRAINING)
+
+    def rows(self, table: str, *sides: Side) -> list[pd.DataFrame]:
+        frame = self.frame(table)
+        return [frame[self.on_side(table, side)].reset_index(drop=True) for side in sides]
+
+    def whom(self, table: str, side: Side) -> Hashes:
+        return np.unique(self.people[table][self.sides[table] == side])
+
+    def _without_erased(self, table: str, sides: Ints) -> Ints:
+        erased = np.array(self.erased.get(self.root(table).name, ()), np.uint64)
+        return np.where(np.isin(self.people[table], erased), UNUSED, sides)
+
+    def _count_partitions(self, scale: float) -> int:
+        """Each has at least as many rows as were learnt from, so that the gate's distance checks need only one."""
+        shape = max(self.tables, key=lambda table: table.contract.rows * len(table.schema.columns))
+        n_rows, source = shape.contract.rows * scale, shape.contract.rows * shape.source.share
+        return max(1, math.floor(n_rows / max(source, PART_CELLS / len(shape.schema.columns), BATCH_ROWS)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lone(Unit):
+    """Its rows are read from staging whenever they are needed."""
+
+    @cached_property
+    def people(self) -> Mapping[str, Hashes]:
+        return {self.name: people.person_hashes(self.frame(self.name), self.root(self.name), self.secret)}
+
+    @cached_property
+    def sides(self) -> Mapping[str, Ints]:
+        return {self.name: self._without_erased(self.name, people.split(self.people[self.name]))}
+
+    def frame(self, table: str) -> pd.DataFrame:
+        return self.tables[0].frame()
+
+    def root(self, table: str) -> TableSchema:
+        return self.tables[0].schema
+
+    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Model:
+        (rows,) = self.rows(self.name, Side.TRAINING)
+        return training.train(rows, self.root(self.name), secret=self.secret, **options)
+
+    def codecs(self, model: Model) -> Codecs:
+        return {self.name: model.codec}
+
+    def trial(self, model: Model, seed: int) -> Part:
+        return self._as_many_as(Side.TRAINING, model, seed)
+
+    def fresh(self, model: Model) -> Part:
+        return self._as_many_as(Side.CONTROL, model, self.seed("fresh"))
+
+    def partitions(self, model: Model, scale: float) -> tuple[Callable[[int, int], Part], int]:
+        n_rows, count = max(1, rounded(self.tables[0].contract.rows * scale)), self._count_partitions(scale)
+        return partial(_partition, model, n_rows, self.seed("sampling"), count), count
+
+    def _as_many_as(self, side: Side, model: Model, seed: int) -> Part:
+        return Part({self.name: model.sample(min(int(self.on_side(self.name, side).sum()), contest.ROWS), seed)})
+
+
+def _partition(model: Model, n_rows: int, seed: int, count: int, number: int, threads: int) -> Part:
+    return Part({model.schema.name: model.sample(n_rows, seed, threads=threads, part=(number, count))})
