@@ -27,8 +27,9 @@ def complete(
             branching = np.flatnonzero(gaps[:, step.column])
             first = branching[:, None] * n_particles
             kept = first + selection.resample(log_weights[branching], n_particles, rng)
+            row, column = np.nonzero(gaps[branching])  # a row's particles differ in its gaps alone
             for array in sheet.values, sheet.cells:
-                array[:, (first + np.arange(n_particles)).ravel()] = array[:, kept.ravel()]
+                array[column[:, None], first[row] + np.arange(n_particles)] = array[column[:, None], kept[row]]
             log_weights[branching] = 0
             differs = gaps[:, step.context].sum(axis=1) > 0
             _advance(sheet, step, gaps[owner, step.column], differs[owner], log_weights.ravel(), rng)
