@@ -1,7 +1,7 @@
 """Choose among generators on the validation people: the least detectable of those that do not memorise."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ ROWS = 25_000
 """More synthetic rows than this do not sharpen a score."""
 Z = 1.645
 """A candidate counts as memorising when it is above the gate's limit with 95% confidence."""
+TRIAL_MARGIN = 0.02
+"""A smaller gap in AUC puts no candidate out after its trial, however many people confirm it."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,37 @@ class Score:
     def memorises(self) -> bool:
         return (self.memorised or 0) - Z * self.memorised_error > nearest_share.LIMIT
 
-    def is_worse_than(self, other: "Score") -> bool:
+    def is_worse_than(self, other: "Score", margin: float = 0) -> bool:
         """Whether it is easier to detect, beyond noise. An AUC under a half is no better than a half."""
         if self.detection is None or other.detection is None:
             return False
         gap = max(self.detection, 0.5) - max(other.detection, 0.5)
-        return bool(gap > Z * np.hypot(self.detection_error, other.detection_error))
+        return bool(gap > max(margin, Z * np.hypot(self.detection_error, other.detection_error)))
 
 
 @dataclass(frozen=True)
 class Contest:
-    """`reason` holds no privacy score, so analysts may read it."""
+    """`reason` holds no privacy score, so analysts may read it.
+
+    `scores` are those of the full fits, and `trials` those of the quick ones before them, if there were any.
+    """
 
     winner: str
     reason: str
     scores: Mapping[str, Score]
+    trials: Mapping[str, Score] = field(default_factory=dict)
+
+    @property
+    def candidates(self) -> list[str]:
+        return list({**self.trials, **self.scores})
+
+    def after(self, trials: Mapping[str, Score]) -> "Contest":
+        """With the trials that led to it, and a reason that names whom they put out."""
+        if not (out := [name for name in trials if name not in self.scores]):
+            return replace(self, trials=trials)
+        aucs = ", ".join(f"{score.detection:.2f} for {name}" for name, score in trials.items())
+        why = f"{' and '.join(out)} fell clearly behind in a quick trial (AUC {aucs}), and got no full fit."
+        return replace(self, trials=trials, reason=f"{why} {self.reason}" if len(self.scores) > 1 else why)
 
 
 def score(
@@ -82,6 +100,11 @@ def overall(scores: Iterable[Score]) -> Score:
         return worst
     error = float(np.linalg.norm([each.detection_error for each in detected])) / len(detected)
     return replace(worst, detection=float(np.mean([each.detection or 0 for each in detected])), detection_error=error)
+
+
+def behind(trials: Mapping[str, Score]) -> list[str]:
+    """The candidates whose trials were clearly worse than another's."""
+    return [name for name, own in trials.items() if any(own.is_worse_than(s, TRIAL_MARGIN) for s in trials.values())]
 
 
 def choose(scores: Mapping[str, Score], holder: str | None = None) -> Contest:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rowloom.expectations.contest import Contest
+from rowloom.expectations.contest import Contest, behind
 from rowloom.generators.registry import is_neural
 from rowloom.tasks import inspection, modelling, neural, partitions, public
 from rowloom.tasks.inspection import Challenger
@@ -55,8 +55,20 @@ def _make(run: Run, bundle: Bundle) -> Draft | None:
 
 
 def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, Any]:
+    """A candidate that falls behind in its trial gets a full fit only if all the others turn out to memorise."""
+    trials = {name: modelling.try_out(run, unit, name) for name in modelling.racers(run, unit, holder)}
+    reserves = behind(trials)
+    models = _train(run, unit, [name for name in modelling.entrants(run, unit, holder) if name not in reserves])
+    contest = modelling.choose(run, unit, models=models, holder=holder, trials=trials)
+    if reserves and contest.scores[contest.winner].memorises:
+        models |= _train(run, unit, reserves)
+        contest = modelling.choose(run, unit, models=models, holder=holder, trials=trials)
+    return contest, models[contest.winner]
+
+
+def _train(run: Run, unit: Unit, generators: list[str]) -> dict[str, Any]:
     """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
-    models, has_gpu = dict.fromkeys(modelling.entrants(run, unit, holder)), run.result(start_services).has_gpu
+    models, has_gpu = dict.fromkeys(generators), run.result(start_services).has_gpu
 
     def train(name: str) -> None:
         models[name] = (modelling.train_neural if is_neural(name) else modelling.train)(run, unit, name)
@@ -65,8 +77,7 @@ def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, An
     with neural.beside(run, [partial(train, name) for name in beside]):
         for name in sorted((name for name in models if name not in beside), key=is_neural):
             train(name)
-    contest = modelling.choose(run, unit, models=models, holder=holder)
-    return contest, models[contest.winner]
+    return models
 
 
 def _inspect(run: Run, draft: Draft, challenger: Challenger) -> None:

@@ -102,7 +102,7 @@ def measure_fidelity(run: Run, table: Table, *, challenger: Challenger, verdict:
         verdict=verdict,
         fidelity=measure(codec, rows, control, made, judge=judge, fresh=fresh, seed=table.seed("fidelity")),
         generator=held.winner,
-        contest=held if len(held.scores) > 1 else None,
+        contest=held if len(held.candidates) > 1 else None,
         source=unit.frame(table.name),
         n_rows=challenger.output.rows[table.name],
     )

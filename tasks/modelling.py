@@ -33,9 +33,21 @@ def entrants(run: Run, unit: Unit, holder: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*unit.candidates, *joining, *([holder] if holder else []))))
 
 
+def racers(run: Run, unit: Unit, holder: str | None) -> tuple[str, ...]:
+    """Those that first meet in a quick trial. A contest, generators or an effort that the user asked for have none."""
+    is_asked = run.request.is_contest or run.config.generators or run.config.effort != "normal"
+    return () if is_asked or holder or len(unit.candidates) < 2 else unit.candidates
+
+
+@step("Trying {1} on {0}")
+def try_out(run: Run, unit: Unit, generator: str) -> contest.Score:
+    model = _fit(run, unit, generator, "quick")
+    return _score(unit, model, unit.codecs(model))
+
+
 @step("Training {1} on {0}")
 def train(run: Run, unit: Unit, generator: str) -> Any:
-    return _fit(run, unit, generator)
+    return _kept_fit(run, unit, generator)
 
 
 @step("Training {1} on {0}")
@@ -51,14 +63,17 @@ def train_neural(run: Run, unit: Unit, generator: str) -> Any:
             where = f"on the {'CPU' if point.device == 'cpu' else 'GPU'}, step {point.step} of {point.steps}"
             run.progress(f"Training {generator} on {unit.name} {where}", 0, 0)
 
-        return _fit(run, unit, generator, follow)
+        return _kept_fit(run, unit, generator, follow)
 
 
 @step("Choosing a generator for {}")
-def choose(run: Run, unit: Unit, *, models: dict[str, Any], holder: str | None) -> contest.Contest:
-    if len(models) == 1:
+def choose(
+    run: Run, unit: Unit, *, models: dict[str, Any], holder: str | None, trials: dict[str, contest.Score]
+) -> contest.Contest:
+    if len(models) == 1 and not trials:
         return contest.choose(dict.fromkeys(models, contest.Score()))
-    return contest.choose({name: _score(unit, model, unit.codecs(model)) for name, model in models.items()}, holder)
+    scores = {name: _score(unit, model, unit.codecs(model)) for name, model in models.items()}
+    return contest.choose(scores, holder).after(trials)
 
 
 @step("Comparing the challenger for {} with the champion")
@@ -87,20 +102,22 @@ def forget_fits(run: Run, but: Iterable[Unit]) -> None:
         shutil.rmtree(folder)
 
 
-def _fit(run: Run, unit: Unit, generator: str, curve: Callable[[Point], None] | None = None) -> Any:
+def _kept_fit(run: Run, unit: Unit, generator: str, curve: Callable[[Point], None] | None = None) -> Any:
     folder = fit_folder(run, unit, generator)
     try:
         return load(folder)
     except InputError:
         pass  # It is not there, or was cut short or damaged.
+    _fit(run, unit, generator, run.config.effort, curve).save(folder)
+    # What is judged must be what is kept.
+    return load(folder)
+
+
+def _fit(run: Run, unit: Unit, generator: str, effort: str, curve: Callable[[Point], None] | None = None) -> Any:
     progress = partial(run.progress, f"Training {generator} on {unit.name}")
     runner = Runner(CPU_COUNT, run.client, progress, curve, run.checkpoints)
     public = {table.name: sources.to_frame(pq.read_table(table.output)) for table in _public(run, unit)}
-    unit.fit(public, generator=generator, effort=run.config.effort, seed=unit.seed("training"), runner=runner).save(
-        folder
-    )
-    # What is judged must be what is kept.
-    return load(folder)
+    return unit.fit(public, generator=generator, effort=effort, seed=unit.seed("training"), runner=runner)
 
 
 def _public(run: Run, unit: Unit) -> list[Table]:
@@ -111,8 +128,8 @@ def _public(run: Run, unit: Unit) -> list[Table]:
 def _score(unit: Unit, model: Any, codecs: Codecs) -> contest.Score:
     seed = unit.seed("contest")
     made, fresh = unit.trial(model, seed).frames, unit.fresh(model).frames
-    return contest.overall(
-        contest.score(codec, *unit.rows(name, Side.TRAINING, Side.VALIDATION), made[name], fresh=fresh[name], seed=seed)
-        for name, codec in codecs.items()
-        if unit.is_learnt(name)
-    )
+    scores = []
+    for name in filter(unit.is_learnt, codecs):
+        training, validation = unit.rows(name, Side.TRAINING, Side.VALIDATION)
+        scores.append(contest.score(codecs[name], training, validation, made[name], fresh=fresh[name], seed=seed))
+    return contest.overall(scores)

@@ -90,15 +90,16 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
 @step("Tracking {} in MLflow")
 def track(run: Run, table: Table, *, findings: Findings) -> str:
     """Returns the id of MLflow's run."""
-    challenger, verdict, scores = findings.challenger, findings.verdict, findings.challenger.contest.scores
+    challenger, verdict, contest = findings.challenger, findings.verdict, findings.challenger.contest
     parameters = dict(challenger.model.parameters) | {
-        "candidates": ",".join(scores),
+        "candidates": ",".join(contest.candidates),
         "scale": run.config.scale,
         "rows": challenger.output.rows[table.name],
         "run": run.id,
     }
     metrics = verdict.metrics() | findings.section["scores"]
-    metrics |= {f"contest.{name}.detection": round(s.detection, 2) for name, s in scores.items() if s.detection}
+    for stage, scores in ("contest", contest.scores), ("trial", contest.trials):
+        metrics |= {f"{stage}.{name}.detection": round(s.detection, 2) for name, s in scores.items() if s.detection}
     for (name, *subjects), seconds in run.seconds.items():
         if subjects[:1] in ([], [table.name]):
             metrics[".".join(["seconds", name, *subjects[1:]])] = round(seconds, 2)

@@ -1,6 +1,6 @@
 from privacy_stand_ins import HONEST, LEAKY
 
-from rowloom.expectations.contest import Score, choose, score
+from rowloom.expectations.contest import Score, behind, choose, score
 
 
 def test_the_least_detectable_honest_candidate_wins(trial):
@@ -39,3 +39,13 @@ def test_without_validation_people_the_first_wins(trial, honest):
     contest = choose({"a": blank, "b": blank})
     assert contest.winner == "a"
     assert "too few validation people" in contest.reason
+
+
+def test_a_trial_puts_out_only_those_behind_by_more_than_noise_and_the_margin():
+    trials = {
+        "best": Score(0.55, 0.001),
+        "close": Score(0.56, 0.001),
+        "noisy": Score(0.6, 0.04),
+        "far": Score(0.6, 0.001),
+    }
+    assert behind(trials | {"blank": Score()}) == ["far"]
