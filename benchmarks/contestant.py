@@ -75,11 +75,11 @@ if __name__ == "__main__":
     args = parser.parse_args()
     table = pd.read_parquet(args.table / "train.parquet")
     about = json.loads((args.table / "about.json").read_text())
-    began = time.process_time()
+    began, wall = time.process_time(), time.perf_counter()
     sampler = CONTESTANTS[args.contestant](table, about["categorical"], args.seed)
     fitted = time.process_time()
     synthetic = sampler(len(table))
-    cost = {"fit": fitted - began, "sample": time.process_time() - fitted}
+    cost = {"fit": fitted - began, "sample": time.process_time() - fitted, "wall": time.perf_counter() - wall}
     synthetic.to_parquet(args.output)
     if args.contestant not in PEERS:
         sampler(len(table) // 4).to_parquet(args.output.with_stem("again"))
