@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -18,6 +19,7 @@ from rowloom.tables.rules.finding import EVIDENCE
 from rowloom.tables.rules.language import Rule
 from rowloom.tables.schema import Kind, Name, TableSchema
 from rowloom.tasks import decisions, intake, relations, sources
+from rowloom.tasks.capping import drawing, pushdown
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, without_secrets
 
 _LEARNT, _MADE = (", ".join(kind for kind in Kind if kind.is_learnt == is_learnt) for is_learnt in (True, False))
@@ -32,9 +34,13 @@ _OPENING = f"""\
 
 def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
     """The file's text, and the tables that wait for a decision in it. Relative paths start at `folder`."""
-    source = sources.read(
-        sources.locate(config.source, folder), choice=sources.Choice.of(config), exclude=config.exclusions
+    source = sources.stream(
+        sources.locate(config.source, folder),
+        choice=sources.Choice.of(config),
+        exclude=config.exclusions,
+        thin=partial(pushdown.thinned, config, b"", lambda table: table),
     )
+    tables = {table.name: table for table, _ in drawing.sampled(config, source.tables, b"")}
     lines = [
         _OPENING,
         _location("source", config.source, SOURCE_PASSWORD),
@@ -46,10 +52,10 @@ def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
         "# scale: 1  # synthetic rows for each real one",
         "\ntables:",
     ]
-    frames = {name: sources.to_frame(table.rows) for name, table in source.tables.items() if table.rows.num_rows}
-    keys, schemas = relations.foreign_keys(config, frames, source.tables), {}
+    frames = {name: sources.to_frame(table.rows) for name, table in tables.items() if table.rows.num_rows}
+    keys, schemas = relations.foreign_keys(config, frames, tables), {}
     for name, frame in frames.items():
-        table = source.tables[name]
+        table = tables[name]
         limits = intake.limits(table.rows.schema, table.definition)
         schemas[name] = relations.infer(frame, name, keys, key=table.key or None, limits=limits, read_text=False)
     groups, questions = decisions.review(config, frames, schemas, keys, (), b"")

@@ -8,7 +8,8 @@ from importlib.metadata import version
 
 from rowloom.expectations.contract import types_of
 from rowloom.tasks import contracts
-from rowloom.tasks.intake import EXCLUDED, Staged, glance, ingest
+from rowloom.tasks.glance import glance
+from rowloom.tasks.intake import EXCLUDED, Staged, ingest
 from rowloom.tasks.releases.archive import Shelf
 from rowloom.tasks.run import Run
 from rowloom.tasks.state import Edition, Glance, LastGoodRun

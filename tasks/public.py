@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from rowloom.tables.identifiers import Replacement
 from rowloom.tables.people import person_ids
-from rowloom.tables.schema import Kind
+from rowloom.tables.schema import Kind, Name
 from rowloom.tasks import sources
 from rowloom.tasks.run import Run
 from rowloom.tasks.step import step
@@ -20,16 +20,23 @@ _WITHIN_TEXT = {
 
 @step("Copying {}")
 def copy(run: Run, table: Table) -> None:
-    if not table.contract.rows:
-        pq.write_table(table.source.layout.empty_table(), table.output)
-        return
-    frame, seed = table.frame(), table.seed("sampling")
-    people, rng = person_ids(frame, table.schema), np.random.default_rng(seed)
-    for column in table.schema.columns:
-        series = frame[column.name]
-        if column.kind in (Kind.EMAIL, Kind.PHONE):
-            made = Replacement.fit(series, column, table.schema, people).make(range(len(frame)), rng, seed)
-            frame[column.name] = made.mask(series.isna())
-        elif pd.api.types.infer_dtype(series.dropna().astype(object)) == "string":
-            frame[column.name] = series.astype("str").replace(_WITHIN_TEXT, regex=True)
-    pq.write_table(sources.to_arrow(frame, table.source.layout), table.output)
+    layout, seed, start = table.source.layout, table.seed("sampling"), 0
+    replacements, rng = _replacements(table) if table.contract.rows else {}, np.random.default_rng(seed)
+    with pq.ParquetWriter(table.output, layout) as writer:
+        for frame in table.source.public_frames() if table.contract.rows else ():
+            for name in layout.names:
+                series = frame[name]
+                if name in replacements:
+                    frame[name] = (
+                        replacements[name].make(range(start, start + len(frame)), rng, seed).mask(series.isna())
+                    )
+                elif pd.api.types.infer_dtype(series.dropna().astype(object)) == "string":
+                    frame[name] = series.astype("str").replace(_WITHIN_TEXT, regex=True)
+            writer.write_table(sources.to_arrow(frame, layout))
+            start += len(frame)
+
+
+def _replacements(table: Table) -> dict[Name, Replacement]:
+    frame, schema = table.frame(), table.schema
+    contacts, people = [c for c in schema.columns if c.kind in (Kind.EMAIL, Kind.PHONE)], person_ids(frame, schema)
+    return {column.name: Replacement.fit(frame[column.name], column, schema, people) for column in contacts}

@@ -23,9 +23,15 @@ class Declares(Protocol):
 
 
 def foreign_keys(
-    config: Config, frames: Mapping[str, pd.DataFrame], tables: Mapping[str, Declares]
+    config: Config,
+    frames: Mapping[str, pd.DataFrame],
+    tables: Mapping[str, Declares],
+    pointed: discovery.Pointed | None = None,
 ) -> list[ForeignKey]:
-    """The keys among `frames`. A table whose configuration has `references` gets no others."""
+    """The keys among `frames`. A table whose configuration has `references` gets no others.
+
+    Where `frames` are only parts of their tables, `pointed` looks in the whole.
+    """
     own = {name: config.table(name).key or tables[name].key for name in frames}
     declared, settled = [], {name for name in frames if config.table(name).references is not None}
     for name in frames:
@@ -34,7 +40,7 @@ def foreign_keys(
         else:
             known = [ForeignKey(name, each.columns, each.table, each.to) for each in tables[name].references]
             declared += [key for key in known if key.parent in frames and set(key.to) <= set(frames[key.parent])]
-    found = discovery.foreign_keys(frames, own, declared) if len(settled) < len(frames) else []
+    found = discovery.foreign_keys(frames, own, declared, pointed) if len(settled) < len(frames) else []
     return [*declared, *(key for key in found if key.table not in settled)]
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 PASSWORD = "pw-5b1e-of-ann"
+ACCESS_KEY = "made-up-key"
 PATIENCE = 120
 
 
@@ -102,7 +103,7 @@ def seaweedfs():
     """Yields the environment that points an S3 client at it, and nowhere else."""
     program = _program("weed", Path(__file__).parents[1] / "build" / "seaweedfs" / "bin")
     with _workplace(None) as (folder, options):
-        login = {"accessKey": "made-up-key", "secretKey": PASSWORD}
+        login = {"accessKey": ACCESS_KEY, "secretKey": PASSWORD}
         user = {"name": "ann", "credentials": [login], "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
         services = [f"{name}.port{kind}" for name in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
@@ -117,16 +118,20 @@ def seaweedfs():
             for service, port in ports.items():
                 stack.callback(Path(f"/tmp/seaweedfs-{service.split('.')[0]}-grpc-{port}.sock").unlink, missing_ok=True)
             _await(server, folder, lambda: socket.create_connection(("127.0.0.1", ports["s3.port"])).close())
-            yield {
-                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
-                "AWS_ACCESS_KEY_ID": login["accessKey"],
-                "AWS_SECRET_ACCESS_KEY": login["secretKey"],
-                "AWS_DEFAULT_REGION": "us-east-1",
-                "AWS_EC2_METADATA_DISABLED": "true",
-                "AWS_CONFIG_FILE": os.devnull,
-                "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-                "no_proxy": "127.0.0.1",
-            }
+            yield s3_environment(f"http://127.0.0.1:{ports['s3.port']}")
+
+
+def s3_environment(endpoint):
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": PASSWORD,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def free_ports(count):

@@ -44,6 +44,21 @@ class Definition:
         return self.columns.get(name, ColumnDefinition())
 
 
+def parents_first(parents: Mapping[str, Iterable[str]]) -> list[str]:
+    """The tables, each after its parents as far as cycles allow."""
+    ordered, unseen = [], dict(parents)
+
+    def visit(name: str) -> None:
+        if name in unseen:
+            for parent in unseen.pop(name):
+                visit(parent)
+            ordered.append(name)
+
+    for name in parents:
+        visit(name)
+    return ordered
+
+
 def quoted(*names: str) -> str:
     """A name in standard SQL, qualified by those before it."""
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)

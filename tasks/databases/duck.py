@@ -1,5 +1,6 @@
 """Opening a DuckDB file, and its errors in words that quote no cell."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,23 +8,29 @@ from pathlib import Path
 
 import duckdb
 
-from rowloom.errors import InputError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks.databases.definitions import literal, quoted
 
 Connection = duckdb.DuckDBPyConnection
 
+MEMORY = "512MiB"
+"""Beyond this DuckDB spills to the staging folder. By itself it would take most of the machine's memory."""
 _ABOUT_NAMES = (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException, duckdb.DependencyException)
 
 
 @contextmanager
+def connected(failure: str) -> Iterator[Connection]:
+    """An empty database that downloads no extension. `failure` opens the message of any error."""
+    with tempfile.TemporaryDirectory() as spill, explained(failure):
+        settings = {"memory_limit": MEMORY, "temp_directory": spill, "threads": str(min(os.cpu_count() or 1, 4))}
+        with duckdb.connect(config={"autoinstall_known_extensions": False, **settings}) as connection:
+            yield connection
+
+
+@contextmanager
 def opened(path: Path, failure: str, *, read_only: bool) -> Iterator[Connection]:
-    """It downloads no extension. `failure` opens the message of any error."""
-    with (
-        tempfile.TemporaryDirectory() as spill,
-        explained(failure),
-        # A database of our own, because DuckDB would share the file's with whoever else in this process has it open.
-        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as connection,
-    ):
+    # A database of our own, because DuckDB would share the file's with whoever else in this process has it open.
+    with connected(failure) as connection:
         connection.execute(f"ATTACH {literal(str(path))} (TYPE duckdb, READ_ONLY {read_only})")
         ((name,),) = connection.execute("SELECT database_name FROM duckdb_databases WHERE path NOTNULL").fetchall()
         connection.execute(f"USE {quoted(name)}")
@@ -41,7 +48,8 @@ def explained(failure: str) -> Iterator[None]:
         kind, _, words = str(error).partition("\n")[0].partition(": ")
         if "lock" in words and kind == "IO Error":
             cause = "another program has it open for writing. Close that, or have it open the file read-only"
-        elif "not a valid DuckDB" in words:
+            raise PassingError(f"{failure}: {cause}.") from None
+        if "not a valid DuckDB" in words:
             cause = "it is not a DuckDB database"
         else:
             cause = words.rstrip(".!") if isinstance(error, (*_ABOUT_NAMES, duckdb.IOException)) else kind.lower()

@@ -7,8 +7,8 @@ from typing import Any
 
 import psycopg
 
-from rowloom.errors import InputError, RowloomError
-from rowloom.tasks.databases.servers import advice, parts_of
+from rowloom.errors import InputError, PassingError, RowloomError
+from rowloom.tasks.databases.servers import parts_of, refusal
 from rowloom.tasks.locations import PATIENCE, Url
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -28,6 +28,8 @@ _SPELLINGS = {
 }
 _ABOUT_NAMES = ("42", "2B", "3D", "3F", "25", "0A", "53", "54", "55")
 """The classes of SQLSTATE whose messages speak of statements, names and the server, and not of values."""
+_PASSING = ("40001", "40P01", "55P03", "55006")
+"""A serialization failure or a conflict with a standby's recovery, a deadlock, a lock timeout, an object in use."""
 
 
 @contextmanager
@@ -47,7 +49,7 @@ def transaction(
         connection = psycopg.connect(psycopg.conninfo.make_conninfo(**options), prepare_threshold=None)
     except psycopg.Error as error:
         cause = re.sub(r"^.*failed: (FATAL: +|fe_sendauth: )?", "", str(error))
-        raise InputError(f"Cannot connect to {url}: {advice(cause, url, password_variable)}") from None
+        raise refusal(cause, url, password_variable) from None
     with explained(failure), connection:
         connection.read_only = read_only
         levels = psycopg.IsolationLevel
@@ -67,12 +69,12 @@ def explained(failure: str) -> Iterator[None]:
     except psycopg.Error as error:
         state = error.sqlstate or "08"
         if state.startswith(("08", "57P")):
-            raise RowloomError(f"{failure}: the connection was lost.") from None
+            raise PassingError(f"{failure}: the connection was lost.") from None
         if state.startswith(_ABOUT_NAMES):
             is_about_dependents = state.startswith(("2B", "0A")) and error.diag.message_detail
             detail = f" ({'; '.join(str(error.diag.message_detail).splitlines())})" if is_about_dependents else ""
             cause = f"{error.diag.message_primary}{detail}"
         else:
             cause = " ".join(re.findall("[A-Z][a-z]*", type(error).__name__)).lower() + f" (SQLSTATE {state})"
-        is_passing = isinstance(error, psycopg.OperationalError)
-        raise (RowloomError if is_passing else InputError)(f"{failure}: {cause}.") from None
+        lasting = RowloomError if isinstance(error, psycopg.OperationalError) else InputError
+        raise (PassingError if state in _PASSING else lasting)(f"{failure}: {cause}.") from None

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from rowloom.tasks.databases import duck
 from rowloom.tasks.databases.cells import as_text
-from rowloom.tasks.databases.definitions import RECORD, Reference, listed, literal, quoted
+from rowloom.tasks.databases.definitions import RECORD, Reference, listed, literal, parents_first, quoted
 from rowloom.tasks.destinations.database import MARK
 from rowloom.tasks.destinations.single_file import SingleFile, staged
-from rowloom.tasks.destinations.tables import BROKEN, Table, parents_first
+from rowloom.tasks.destinations.tables import BROKEN, Table
 
 MAX_DEPTH = 100
 """The levels of a table that refers to itself, beyond which it is loaded without that key."""

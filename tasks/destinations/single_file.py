@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rowloom.errors import InputError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks import files
+from rowloom.tasks.databases import journals
 from rowloom.tasks.databases.definitions import RECORD, Reference, quoted
 from rowloom.tasks.destinations.database import RECORD_COLUMNS, Contents, Database, names_of
 from rowloom.tasks.destinations.folder import check_writable
 from rowloom.tasks.destinations.snapshot import Snapshot
 from rowloom.tasks.destinations.tables import Constraint, Table
-
-_JOURNALS = ("-journal", "-wal", ".wal")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class SingleFile(Database):
                 self._build(connection, snapshot, tables)
             files.sync(draft)
             if self._version() != version:
-                raise InputError(f"{self.path} was written to during the run, and is left as it is. Run again.")
+                raise PassingError(f"{self.path} was written to during the run, and is left as it is.")
             draft.replace(self.path)
             files.sync(self.path.parent)
         finally:
@@ -104,8 +103,8 @@ class SingleFile(Database):
         if self.path.is_dir():
             raise InputError(f"Cannot publish to {self.path}: it is a folder.")
         # The journal of the old file would be replayed into the new one.
-        if any(journal.stat().st_size for journal in _journals(self.path) if journal.exists()):
-            raise InputError(f"Cannot publish to {self.path}: another program has it open for writing. Close that.")
+        if any(journal.stat().st_size for journal in journals.beside(self.path) if journal.exists()):
+            raise PassingError(f"Cannot publish to {self.path}: another program has it open for writing. Close that.")
         if not self._has_content():
             return Contents({}, None)
         with self._opened(self.path, read_only=True) as connection:
@@ -118,7 +117,7 @@ class SingleFile(Database):
         return self.path.exists() and self.path.stat().st_size > 0
 
     def _version(self) -> list[tuple[int, int]]:
-        found = (path.stat() for path in (self.path, *_journals(self.path)) if path.exists())
+        found = (path.stat() for path in (self.path, *journals.beside(self.path)) if path.exists())
         return [(status.st_mtime_ns, status.st_size) for status in found if status.st_size]
 
 
@@ -126,10 +125,6 @@ def staged(table: str) -> str:
     return f"temp.{quoted(f'{RECORD} {table}')}"
 
 
-def _journals(path: Path) -> list[Path]:
-    return [path.with_name(path.name + suffix) for suffix in _JOURNALS]
-
-
 def _delete(draft: Path) -> None:
-    for path in (draft, *_journals(draft)):
+    for path in (draft, *journals.beside(draft)):
         path.unlink(missing_ok=True)

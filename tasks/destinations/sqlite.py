@@ -37,7 +37,7 @@ class SqliteFile(SingleFile):
     def _opened(self, path: Path, *, read_only: bool) -> Iterator[sqlite3.Connection]:
         with sqlite.opened(path, f"Cannot publish to {self.path}", read_only=read_only) as connection:
             if not read_only:
-                connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; BEGIN")
+                connection.executescript("PRAGMA journal_mode = DELETE; PRAGMA synchronous = OFF; BEGIN")
             yield connection
 
     def _objects(self, connection: sqlite3.Connection) -> dict[str, bool]:

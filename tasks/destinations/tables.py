@@ -1,6 +1,6 @@
 """A snapshot's tables as a database should declare them: the source's types, keys and constraints."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowloom.tasks.databases import checks
-from rowloom.tasks.databases.definitions import ColumnDefinition, Reference, listed, quoted
+from rowloom.tasks.databases.definitions import ColumnDefinition, Reference, listed, parents_first, quoted
 from rowloom.tasks.destinations.snapshot import Snapshot, TableFile
 
 BATCH_CELLS = 1_000_000
@@ -58,7 +58,8 @@ class Table:
 
     def batches(self, names: list[str] | None = None) -> Iterator[dict[str, pa.Array]]:
         """The columns by name, with categories spelt out."""
-        with pq.ParquetFile(self.file.path) as file:
+        # Otherwise Arrow keeps all of the file that it has read.
+        with pq.ParquetFile(self.file.path, pre_buffer=False) as file:
             for batch in file.iter_batches(BATCH_CELLS // len(self.layout), columns=names, use_threads=False):
                 yield {
                     name: cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
@@ -121,20 +122,6 @@ def tables_of(snapshot: Snapshot, dialect: str) -> list[Table]:
     files = {file.name: file for file in snapshot.tables}
     parents = {name: [each.table for each in file.references] for name, file in files.items()}
     return [Table.of(files[name], snapshot, dialect) for name in parents_first(parents)]
-
-
-def parents_first(parents: Mapping[str, Iterable[str]]) -> list[str]:
-    ordered, unseen = [], dict(parents)
-
-    def visit(name: str) -> None:
-        if name in unseen:
-            for parent in unseen.pop(name):
-                visit(parent)
-            ordered.append(name)
-
-    for name in parents:
-        visit(name)
-    return ordered
 
 
 def _published(file: TableFile, snapshot: Snapshot) -> list[Reference]:

@@ -5,7 +5,8 @@ from rowloom.tasks.locations import is_url, locate, without_secrets
 from rowloom.tasks.sources.catalog import Choice
 from rowloom.tasks.sources.csv_copy import wants_csv, write_csv
 from rowloom.tasks.sources.frames import to_arrow, to_frame
-from rowloom.tasks.sources.reading import read
+from rowloom.tasks.sources.reading import read, stream
+from rowloom.tasks.sources.spool import Spool
 from rowloom.tasks.sources.tables import Source, SourceTable
 
 __all__ = [
@@ -15,9 +16,11 @@ __all__ = [
     "Reference",
     "Source",
     "SourceTable",
+    "Spool",
     "is_url",
     "locate",
     "read",
+    "stream",
     "to_arrow",
     "to_frame",
     "wants_csv",

@@ -7,15 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowloom.errors import InputError, RowloomError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks.databases import checks
 from rowloom.tasks.databases.definitions import Definition, Reference
-from rowloom.tasks.databases.servers import advice, parts_of
+from rowloom.tasks.databases.servers import parts_of, refusal
 from rowloom.tasks.locations import PATIENCE, SOURCE_PASSWORD, Url
 from rowloom.tasks.sources.alchemy_columns import array_of, definition_of, typed
 from rowloom.tasks.sources.catalog import Catalog, Keep, Relation
-from rowloom.tasks.sources.loose import table_of
-from rowloom.tasks.sources.spool import fetched
+from rowloom.tasks.sources.loose import fetched, table_of
 from rowloom.tasks.sources.tables import RawTable
 
 _MYSQL = ("mysql", "mariadb")
@@ -24,8 +23,10 @@ _OPENING = dict.fromkeys(_MYSQL, "START TRANSACTION WITH CONSISTENT SNAPSHOT, RE
 }
 _STEADY = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
 """The isolation levels at which all tables are of one moment, the least obstructive first."""
-_ABOUT_NAMES = {1044, 1046, 1049, 1052, 1054, 1060, 1064, 1142, 1143, 1146, 1305, 1356, 1412, 1792}
+_ABOUT_NAMES = {1044, 1046, 1049, 1052, 1054, 1060, 1064, 1142, 1143, 1146, 1205, 1213, 1305, 1356, 1412, 1792}
 """MySQL's errors whose messages speak of statements, names and privileges, and not of values."""
+_PASSING = {1205, 1213, 1412}
+"""A lock timeout, a deadlock, and a table that was altered after the snapshot began."""
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def _connect(url: Url) -> sa.Connection:
     except (sa.exc.SQLAlchemyError, OSError, TypeError, ValueError) as error:
         cause = getattr(error, "orig", error)
         words = str(cause.args[-1]) if cause.args else type(cause).__name__
-        raise InputError(f"Cannot connect to {url}: {advice(words, url, SOURCE_PASSWORD)}") from None
+        raise refusal(words, url, SOURCE_PASSWORD) from None
 
 
 @contextmanager
@@ -68,11 +69,12 @@ def _explained(failure: str) -> Iterator[None]:
         yield
     except sa.exc.SQLAlchemyError as error:
         if getattr(error, "connection_invalidated", False):
-            raise RowloomError(f"{failure}: the connection was lost.") from None
+            raise PassingError(f"{failure}: the connection was lost.") from None
         cause = getattr(error, "orig", error)
         code = cause.args[0] if cause.args and isinstance(cause.args[0], int) else None
         words = f"{type(cause).__name__} {code or ''}".strip() + ". Its text is withheld, as it may quote real data"
-        raise InputError(f"{failure}: {cause.args[1] if code in _ABOUT_NAMES else words}.") from None
+        kind = PassingError if code in _PASSING else InputError
+        raise kind(f"{failure}: {cause.args[1] if code in _ABOUT_NAMES else words}.") from None
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,11 @@ class _Catalog(Catalog):
         declared = {name: definition_of(types[name], column.get("nullable", True)) for name, column in found.items()}
         names = keep(names)
         with self._run(f"SELECT {', '.join(map(self._quoted, names))} FROM {relation.sql(self._quoted)}") as result:
-            columns = fetched(result.fetchmany, names, lambda name, cells: array_of(cells, types[name]))
-        raw = table_of({name: typed(column, types[name], declared[name]) for name, column in columns.items()})
+            raw = table_of(
+                fetched(result.fetchmany, names),
+                lambda name, cells: array_of(cells, types[name]),
+                lambda name, column: typed(column, types[name], declared[name]),
+            )
         raw = replace(raw, definition=Definition(self.connection.dialect.name, declared))
         return raw if relation.query or relation.is_view else self._with_constraints(raw, relation)
 

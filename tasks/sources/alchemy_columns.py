@@ -14,8 +14,7 @@ import sqlalchemy as sa
 from rowloom.errors import InputError
 from rowloom.tasks.databases.cells import ENUM, TEXT, as_json, from_text
 from rowloom.tasks.databases.definitions import ColumnDefinition
-from rowloom.tasks.sources.loose import column_of
-from rowloom.tasks.sources.spool import Column
+from rowloom.tasks.sources.loose import Column, column_of
 
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "YEAR": 16, "MEDIUMINT": 32, "INTEGER": 32}
 _TYPES = {

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 from rowloom.config import Config
 from rowloom.errors import InputError
-from rowloom.tasks.databases.definitions import RECORD, quoted
-from rowloom.tasks.sources.tables import Entry, RawTable, check_names
+from rowloom.tasks.databases.definitions import RECORD, listed, quoted
+from rowloom.tasks.sources.tables import Entry, RawTable, Whole, check_names
+
+HASHES = 2**63
+"""A database's hashes lie evenly from 0 up to this."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,13 @@ class Choice:
 
 @dataclass(frozen=True)
 class Relation:
-    """A table, a view or a query."""
+    """A table, a view or a query. `some` is a query for the rows to read, if not all are."""
 
     schema: str
     name: str
     is_view: bool = False
     query: str | None = None
+    some: str | None = None
 
     @property
     def path(self) -> str:
@@ -60,6 +64,11 @@ class Relation:
         if self.query:
             return f"(\n{self.query.strip().rstrip(';')}\n) chosen"
         return ".".join(map(quote, filter(None, [self.schema, self.name])))
+
+    @property
+    def rows(self) -> str:
+        """What follows FROM when the rows are read."""
+        return f"({self.some}) chosen" if self.some else self.sql()
 
 
 class Catalog(ABC):
@@ -88,17 +97,16 @@ class Catalog(ABC):
         chosen, passed_over = self._choose(place, choice)
         names = {relation.path: name for name, relation in chosen.items() if not relation.query}
 
-        def load(name: str) -> RawTable:
-            with self.explained(f"{place}, table {name!r} cannot be read"):
-                raw = self.load(chosen[name], partial(_keep, name, exclusions))
-            references = (replace(each, table=names.get(each.table, each.table)) for each in raw.references)
-            return replace(raw, references=tuple(references))
-
-        for name, relation in chosen.items():
-            if name not in exclusions.names:
-                with self.explained(f"{place}, table {name!r} cannot be read"):
-                    self.hold(relation)
-        yield from ((name, partial(load, name)) for name in chosen)
+        stored = {
+            name: Stored(
+                self, relation, partial(_keep, name, exclusions), names, f"{place}, table {name!r} cannot be read"
+            )
+            for name, relation in chosen.items()
+        }
+        for each in (stored[name] for name in stored if name not in exclusions.names):
+            with self.explained(each.failure):
+                self.hold(each.relation)
+        yield from stored.items()
         yield from ((f"view {relation.name}", None) for relation in passed_over)
 
     def _choose(self, place: object, choice: Choice) -> tuple[dict[str, Relation], list[Relation]]:
@@ -133,6 +141,75 @@ class Catalog(ABC):
         if twice := chosen.keys() & choice.queries.keys():
             raise InputError(f"{min(twice)!r} names both a query and an included table. Rename the query.")
         return chosen | {name: Relation("", name, query=query) for name, query in choice.queries.items()}, views
+
+
+class Summing(Catalog):
+    """A database that can hash and sum up its rows itself."""
+
+    HASH: ClassVar[str]
+    """The SQL for a hash of some `cells` under a `seed`."""
+
+    @abstractmethod
+    def columns(self, relation: Relation) -> list[str]: ...
+
+    @abstractmethod
+    def ask(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A chosen relation, which is loaded by calling it. All else needs a `Summing` catalog.
+
+    `names` are those of the chosen tables, by their paths.
+    """
+
+    catalog: Catalog
+    relation: Relation
+    keep: Keep
+    names: Mapping[str, str]
+    failure: str
+
+    def __call__(self, some: str | None = None) -> RawTable:
+        with self.catalog.explained(self.failure):
+            raw = self.catalog.load(replace(self.relation, some=some), self.keep)
+        references = (replace(each, table=self.names.get(each.table, each.table)) for each in raw.references)
+        return replace(raw, references=tuple(references))
+
+    @property
+    def can_be_thinned(self) -> bool:
+        """A view or a query may give other rows each time that it is asked."""
+        return isinstance(self.catalog, Summing) and not (self.relation.is_view or self.relation.query)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        with self.catalog.explained(self.failure):
+            return self.keep(self._summing.columns(self.relation))
+
+    @property
+    def sql(self) -> str:
+        """A subquery that needs no privilege on the columns which are excluded."""
+        return f"(SELECT {listed(self.columns)} FROM {self.relation.sql()})"
+
+    def ask(self, sql: str) -> list[tuple[Any, ...]]:
+        with self.catalog.explained(self.failure):
+            return self._summing.ask(sql)
+
+    def hash_of(self, cells: Sequence[str], seed: int) -> str:
+        return self._summing.HASH.format(cells=", ".join(cells), seed=seed)
+
+    def count(self) -> int:
+        return int(self.ask(f"SELECT count(*) FROM {self.sql} AS counted")[0][0])
+
+    def tally(self, columns: Sequence[str]) -> Whole:
+        names = list(map(quoted, columns))
+        sums = ", ".join([f"sum({self.hash_of(names, 0)})", "count(*)", *(f"count({name})" for name in names)])
+        ((digest, n_rows, *present),) = self.ask(f"SELECT {sums} FROM {self.sql} AS counted")
+        return Whole(n_rows, {name: n_rows - n for name, n in zip(columns, present, strict=True)}, int(digest or 0))
+
+    @property
+    def _summing(self) -> Summing:
+        assert isinstance(self.catalog, Summing)
+        return self.catalog
 
 
 def _keep(table: str, exclusions: Exclusions, columns: Sequence[str]) -> list[str]:

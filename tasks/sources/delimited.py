@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -16,19 +17,36 @@ from rowloom.tasks.sources.grid import Row, table_in
 from rowloom.tasks.sources.tables import MAX_CELL_BYTES, Entry, RawTable
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 100_000
+_SAMPLE_BYTES = 4 * 2**20
 
 
 def read(path: Path) -> Iterator[Entry]:
     yield path.stem, partial(_load, path)
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
-    matches = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+@contextmanager
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+    refusal = InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    matches = charset_normalizer.from_bytes(_telling(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
     # The library ranks by how much the result looks like prose, and so would read the € of a price list as three signs.
     decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return path.open(encoding=decoded.encoding.replace("utf_8", "utf_8_sig"), newline="")
+        raise refusal
+    try:
+        with path.open(encoding=decoded.encoding.replace("utf_8", "utf_8_sig"), newline="") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise refusal from None
+
+
+def _telling(path: Path) -> bytes:
+    """The file's first stretch that is not plain ASCII, up to the end of a character."""
+    with path.open("rb") as file:
+        stretches = iter(partial(file.read, _SAMPLE_BYTES), b"")
+        sample = bytearray(next(filterfalse(bytes.isascii, stretches), b""))
+        while not sample[-1:].isascii() and (more := file.read(2)):
+            sample += more
+    return bytes(sample)
 
 
 def _load(path: Path) -> RawTable:

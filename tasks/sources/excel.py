@@ -10,11 +10,17 @@ from rowloom.errors import InputError
 from rowloom.tasks.sources.grid import table_in
 from rowloom.tasks.sources.tables import Entry, RawTable
 
+MAX_BYTES = 200 * 2**20
+"""A workbook is read whole, and takes several times its size in memory."""
 _NOTE_ROWS = 100
 
 
 def read(path: Path) -> Iterator[Entry]:
     """Each visible sheet is a table, but for short ones that are under a tenth of the largest: those are notes."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_BYTES >> 20} MiB, which is rowloom's limit for a workbook. Save it as CSV."
+        )
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names

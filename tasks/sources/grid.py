@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,13 @@ from rowloom.errors import InputError
 from rowloom.tables.identifiers import headings
 from rowloom.tables.identifiers.vocabulary import has_ordinary_word
 from rowloom.tables.spellings.columns import NULL_WORDS
-from rowloom.tasks.sources.tables import RawTable, check_names, check_width
+from rowloom.tasks.sources.spool import Spool
+from rowloom.tasks.sources.tables import PART_CELLS, Joined, RawTable, check_names, check_width
 
 Row = Sequence[str]
 
 _HEAD = 200
 """The header is looked for among this many rows."""
-_BATCH_CELLS = 200_000
 _VALUE = re.compile(r"[-+($€£]*\d[-+\d.,:/ TZeE]*[%)€]?|\S+@\S+\.\S+")
 _CODE = re.compile(r"\d{3}")
 _NO_ANSWER = re.compile(r"(?i)unknown|missing|tbd|refused|not (known|given|stated|available|applicable)")
@@ -47,19 +47,20 @@ def table_in(place: object, rows: Iterable[Row], delimiter: str | None = None) -
     check_names(place, names)
     body = _even(place, _without_footer(chain(head[top:], numbered)), header)
     next(body)
-    chunks = []
-    while batch := list(islice(body, max(_BATCH_CELLS // len(header), 1000))):
-        cells = _cleaned(pa.array(batch, pa.list_(pa.large_string())).flatten())
-        chunks.append([cells.take(np.arange(first, len(cells), len(header))) for first in range(len(header))])
-    columns = {
-        name: pa.chunked_array([chunk[i] for chunk in chunks], pa.large_string()) for i, name in enumerate(names)
-    }
-    kept = {
-        name: cells
-        for (name, cells), text in zip(columns.items(), header, strict=True)
-        if text or cells.null_count < len(cells)
-    }
-    return RawTable(_without_total(pa.table(kept)), frozenset(kept), delimiter=delimiter)
+    unnamed = [name for name, text in zip(names, header, strict=True) if not text]
+
+    def join(pieces: list[pa.Table]) -> Joined:
+        rows = pa.concat_tables(pieces)
+        return Joined(rows.drop_columns([n for n in unnamed if rows[n].null_count == len(rows)]), frozenset(names))
+
+    return RawTable(_without_total(Spool(_parts(body, names))), join, delimiter=delimiter)
+
+
+def _parts(rows: Iterator[Row], names: Sequence[str]) -> Iterator[pa.Table]:
+    yield pa.schema(dict.fromkeys(names, pa.large_string())).empty_table()
+    while part := list(islice(rows, max(PART_CELLS // len(names), 1))):
+        cells = _cleaned(pa.array(part, pa.list_(pa.large_string())).flatten())
+        yield pa.table({name: cells.take(np.arange(i, len(cells), len(names))) for i, name in enumerate(names)})
 
 
 def _filled(row: Row) -> int:
@@ -182,10 +183,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-def _without_total(rows: pa.Table) -> pa.Table:
+def _without_total(rows: Spool) -> Spool:
     """Drop a last row that begins with a word such as "Total", unless that is one of its column's labels."""
-    for cells in rows.columns if len(rows) else ():
-        if cells[-1].is_valid:
-            is_total = _TOTAL.fullmatch(cells[-1].as_py()) and pc.index(cells, cells[-1]).as_py() == len(rows) - 1
-            return rows.slice(0, len(rows) - 1) if is_total else rows
-    return rows
+    last = rows.take(np.arange(max(len(rows) - 1, 0), len(rows))).to_pylist()
+    name, word = next(((name, cell) for row in last for name, cell in row.items() if cell), ("", ""))
+    if not _TOTAL.fullmatch(word) or sum(pc.equal(part[name], word).combine_chunks().true_count for part in rows) > 1:
+        return rows
+    ends = accumulate(map(len, rows))
+    return Spool(part[:-1] if end == len(rows) else part for part, end in zip(rows, ends, strict=True))

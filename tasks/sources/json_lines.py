@@ -9,8 +9,8 @@ from typing import Any
 from rowloom.errors import InputError
 from rowloom.tasks.sources.delimited import open_text
 from rowloom.tasks.sources.grid import composed
-from rowloom.tasks.sources.loose import column_of, table_of
-from rowloom.tasks.sources.tables import Entry, RawTable, check_width
+from rowloom.tasks.sources.loose import Cells, table_of
+from rowloom.tasks.sources.tables import PART_CELLS, Entry, RawTable, check_width
 
 
 def read(path: Path) -> Iterator[Entry]:
@@ -18,17 +18,24 @@ def read(path: Path) -> Iterator[Entry]:
 
 
 def _load(path: Path) -> RawTable:
-    cells: dict[str, list[Any]] = {}
-    for n_before, record in enumerate(_records(path)):
-        if not record.keys() <= cells.keys():
-            check_width(path, len(cells.keys() | record.keys()))
-            cells |= {name: [None] * n_before for name in record if name not in cells}
-        for name, column in cells.items():
-            column.append(record.get(name))
     try:
-        return table_of({name: column_of(column) for name, column in cells.items()})
+        return table_of(_parts(path))
     except UnicodeError:
         raise InputError(f"{path} holds text that is not valid Unicode. Export it again.") from None
+
+
+def _parts(path: Path) -> Iterator[Cells]:
+    names: dict[str, None] = {}
+    records: list[dict[str, Any]] = []
+    for record in _records(path):
+        if len(records) * len(names) >= PART_CELLS:
+            yield {name: [each.get(name) for each in records] for name in names}
+            records = []
+        if not record.keys() <= names.keys():
+            names |= dict.fromkeys(record)
+            check_width(path, len(names))
+        records.append(record)
+    yield {name: [each.get(name) for each in records] for name in names}
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:

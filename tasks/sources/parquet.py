@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rowloom.errors import InputError
-from rowloom.tasks.sources.tables import Entry, RawTable, check_names
+from rowloom.tasks.sources.spool import Spool
+from rowloom.tasks.sources.tables import Entry, Joined, RawTable, check_names
 
 SUFFIXES = (".parquet", ".pq")
 _PART = re.compile(r"(part|data|chunk)[-_.]?\d.*|[\d_-]+|[\da-f-]{32,}.*")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+PART_CELLS, PART_BYTES = 1_000_000, 16 * 2**20
 
 
 def read(path: Path) -> Iterator[Entry]:
@@ -45,46 +47,72 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _load(path: Path) -> RawTable:
-    if not path.is_dir():
-        return RawTable(_read_file(path))
-    parts: list[pa.Table] = []
-    partitions = set()
+    partitions: set[str] = set()
+
+    def join(pieces: list[pa.Table]) -> Joined:
+        try:
+            return Joined(pa.concat_tables(pieces, promote_options="permissive"), frozenset(partitions))
+        except pa.ArrowException:
+            raise InputError(f"{path}: its parts give one column different types, so they are not one table.") from None
+
+    return RawTable(Spool(_read_folder(path, partitions) if path.is_dir() else _read_file(path)), join)
+
+
+def _read_folder(path: Path, partitions: set[str]) -> Iterator[pa.Table]:
+    """The columns that come from the names of folders are added to `partitions`."""
+    names = None
     for file in _parts(path):
-        part = _read_file(file)
-        for column, _, value in (
-            unquote(step).partition("=") for step in file.relative_to(path).parts[:-1] if "=" in step
-        ):
-            if column not in part.column_names:
-                cell = pa.scalar(None if value == _HIVE_NULL else value, pa.string())
-                part = part.append_column(column, pa.repeat(cell, len(part)))
-                partitions.add(column)
-        if parts and set(part.column_names) != set(parts[0].column_names):
-            raise InputError(f"{path}: its parts do not all have the same columns, so they are not one table.")
-        parts.append(part)
-    try:
-        return RawTable(pa.concat_tables(parts, promote_options="permissive"), frozenset(partitions))
-    except pa.ArrowException:
-        raise InputError(f"{path}: its parts give one column different types, so they are not one table.") from None
+        steps = [unquote(step).partition("=") for step in file.relative_to(path).parts[:-1] if "=" in step]
+        for part in _read_file(file):
+            for column, _, value in steps:
+                if column not in part.column_names:
+                    cell = pa.scalar(None if value == _HIVE_NULL else value, pa.string())
+                    part = part.append_column(column, pa.repeat(cell, len(part)))
+                    partitions.add(column)
+            if set(part.column_names) != set(names := names or part.column_names):
+                raise InputError(f"{path}: its parts do not all have the same columns, so they are not one table.")
+            yield part.select(names)
 
 
-def _read_file(path: Path) -> pa.Table:
+def _read_file(path: Path) -> Iterator[pa.Table]:
     # A partition's folder is named after a cell.
     place = re.sub(r"=[^/\\]*(?=[/\\])", "=…", str(path))
     try:
-        with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+        # With a buffer, not even a row group is held whole.
+        with path.open("rb") as stream, pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False) as file:
             check_names(place, file.schema_arrow.names)
-            rows = file.read()
+            schema = _without_notes(file.schema_arrow)
+            if not file.metadata.num_rows:
+                yield schema.empty_table()
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                most = PART_CELLS // max(len(schema), 1), PART_BYTES * group.num_rows // max(group.total_byte_size, 1)
+                for batch in file.iter_batches(max(min(most), 1), [number], use_threads=False):
+                    yield pa.Table.from_arrays([batch[name] for name in schema.names], schema=schema)
     except PermissionError:
         raise InputError(f"{place} cannot be read: permission denied.") from None
     except (pa.ArrowException, OSError):
         raise InputError(f"{place} is not a whole Parquet file. It may be truncated; export it again.") from None
-    return _without_notes(rows)
 
 
-def _without_notes(rows: pa.Table) -> pa.Table:
+def _without_views(field: pa.Field) -> pa.Field:
+    """Arrow cannot pick rows out of its views of text. To Parquet they are the same as other text."""
+    held, is_ = field.type, pa.types
+    if "_view" not in str(held):
+        return field
+    if is_.is_string_view(held) or is_.is_binary_view(held):
+        return field.with_type(pa.large_string() if is_.is_string_view(held) else pa.large_binary())
+    if is_.is_struct(held):
+        return field.with_type(pa.struct(map(_without_views, held)))
+    if is_.is_map(held):
+        return field.with_type(pa.map_(_without_views(held.key_field), _without_views(held.item_field)))
+    return field.with_type(pa.large_list(_without_views(held.value_field))) if is_.is_nested(held) else field
+
+
+def _without_notes(stored: pa.Schema) -> pa.Schema:
     """Metadata may hold anything. Only pandas' record of dtypes stays; a named index becomes a plain column."""
-    record = rows.schema.pandas_metadata
-    fields = [field.remove_metadata() for field in rows.schema if not re.fullmatch(r"__index_level_\d+__", field.name)]
+    record = stored.pandas_metadata
+    fields = [field.remove_metadata() for field in stored if not re.fullmatch(r"__index_level_\d+__", field.name)]
     metadata = None
     if record:
         columns = [
@@ -100,4 +128,4 @@ def _without_notes(rows: pa.Table) -> pa.Table:
         ]
         kept = {"index_columns": [], "column_indexes": [], "columns": columns}
         metadata = {"pandas": json.dumps(kept | {"pandas_version": record.get("pandas_version")})}
-    return pa.Table.from_arrays([rows[field.name] for field in fields], schema=pa.schema(fields, metadata))
+    return pa.schema(map(_without_views, fields), metadata)

@@ -12,12 +12,12 @@ import pyarrow.csv
 from rowloom.tasks.databases import postgres
 from rowloom.tasks.databases.definitions import Definition, Reference, listed
 from rowloom.tasks.locations import SOURCE_PASSWORD, Url
-from rowloom.tasks.sources.catalog import Catalog, Keep, Relation
+from rowloom.tasks.sources.catalog import HASHES, Catalog, Keep, Relation, Summing
 from rowloom.tasks.sources.postgres_columns import Column
-from rowloom.tasks.sources.spool import spooled
-from rowloom.tasks.sources.tables import RawTable
+from rowloom.tasks.sources.spool import Spool
+from rowloom.tasks.sources.tables import Joined, RawTable
 
-BATCH_BYTES = 8 * 2**20
+PART_BYTES = 8 * 2**20
 _SKIPPED = b"\n"
 """Each batch opens with it, or Arrow would take a byte order mark in the first cell for that of a file."""
 
@@ -77,9 +77,11 @@ def opened(url: Url) -> Iterator[Catalog]:
 
 
 @dataclass(frozen=True)
-class _Catalog(Catalog):
+class _Catalog(Summing):
     connection: postgres.Connection
     explained = staticmethod(postgres.explained)
+    # Every type can be spelt as text, and not every type can be hashed.
+    HASH = f"(hashtextextended(ROW({{cells}})::text, {{seed}}) & {HASHES - 1})"
 
     def schemas(self) -> list[str]:
         return [name for (name,) in self.connection.execute(_SCHEMAS)]
@@ -91,19 +93,31 @@ class _Catalog(Catalog):
         # The lock lasts until the transaction ends. Asked for binary results, the server takes only one statement.
         self.connection.execute(f"SELECT FROM {relation.sql()} LIMIT 0", binary=True)
 
+    def columns(self, relation: Relation) -> list[str]:
+        return [column.name for column in self._columns(relation)]
+
+    def ask(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql).fetchall()
+
     def load(self, relation: Relation, keep: Keep) -> RawTable:
         columns, table = self._columns(relation), None if relation.query else relation.sql()
         read = {column.name: column for column in columns}
         read = {name: read[name] for name in keep([column.name for column in columns])}
-        texts = pa.concat_tables(spooled(self._copy(relation, list(read.values()))))
-        cells, declared = {}, {column.name: column.definition for column in columns}
-        for name, column in read.items():
-            cells[name], declared[name] = column.typed(texts[name], relation.name)
+        parts = Spool(self._copy(relation, list(read.values())))
+
+        def join(pieces: list[pa.Table]) -> Joined:
+            sent, cells, shown = pa.concat_tables(pieces), {}, {}
+            for name, column in read.items():
+                cells[name], shown[name] = column.typed(sent[name], relation.name)
+            return Joined(pa.table(cells), shown=shown)
+
+        declared = {column.name: column.definition for column in columns}
         unique = self._ask(_UNIQUE, [table])
         # With every schema on the path, an enum in a check has the bare name that the snapshot gives it.
         checks = self._ask(_CHECKS, [table], self.schemas())
         return RawTable(
-            pa.table(cells),
+            parts,
+            join,
             key=next((tuple(names) for is_primary, names in unique if is_primary), ()),
             references=tuple(Reference(tuple(a), parent, tuple(b)) for a, parent, b in self._ask(_REFERENCES, [table])),
             unique=tuple(tuple(names) for is_primary, names in unique if not is_primary),
@@ -136,7 +150,7 @@ class _Catalog(Catalog):
     def _copy(self, relation: Relation, columns: list[Column]) -> Iterator[pa.Table]:
         schema = pa.schema({column.name: column.sent_as for column in columns})
         selected = ", ".join(column.sql for column in columns)
-        for lines in _copied(self.connection, f"COPY (SELECT {selected} FROM {relation.sql()}) TO STDOUT CSV"):
+        for lines in _copied(self.connection, f"COPY (SELECT {selected} FROM {relation.rows}) TO STDOUT CSV"):
             yield _parsed(lines, schema) if len(lines) > len(_SKIPPED) else schema.empty_table()
 
 
@@ -149,7 +163,7 @@ def _copied(connection: postgres.Connection, statement: str) -> Iterator[bytearr
             if size < 0 or not (line := row or copy.read()):
                 break
             lines += line
-            if len(lines) > BATCH_BYTES:
+            if len(lines) > PART_BYTES:
                 yield lines
                 lines = bytearray(_SKIPPED)
         # If it was not psycopg that met the end, the outcome is still to be collected.

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from rowloom.tasks.databases import checks, sqlite
 from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference, listed
 from rowloom.tasks.sources.catalog import Catalog, Keep, Relation
-from rowloom.tasks.sources.loose import column_of, table_of
-from rowloom.tasks.sources.spool import Column, fetched
+from rowloom.tasks.sources.loose import Column, fetched, table_of
 from rowloom.tasks.sources.tables import RawTable
 
 _EMPTY_TYPES = {
@@ -64,10 +63,10 @@ class _Catalog(Catalog):
         }
         names = keep(names)
         cursor = run(f"SELECT {listed(names)} FROM {relation.sql()}")
-        columns = fetched(cursor.fetchmany, names, lambda _, cells: column_of(cells))
+        raw = table_of(fetched(cursor.fetchmany, names), typed=lambda name, column: _typed(*column, declared[name]))
         made = run("SELECT sql FROM sqlite_master WHERE name = ? AND type = 'table'", [table]).fetchone()
         return replace(
-            table_of({name: _typed(*column, declared[name].type.upper()) for name, column in columns.items()}),
+            raw,
             key=self._key(table),
             references=self._references(table),
             unique=self._unique(table),
@@ -102,8 +101,9 @@ class _Catalog(Catalog):
         return tuple(reference for reference in references if len(reference.to) == len(reference.columns))
 
 
-def _typed(column: pa.ChunkedArray, is_mixed: bool, declared: str) -> Column:
+def _typed(column: pa.ChunkedArray, is_mixed: bool, definition: ColumnDefinition) -> Column:
     """SQLite enforces no declared type, so a column takes it only where its cells fit."""
+    declared = definition.type.upper()
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     precision = re.match(r"(?:DECIMAL|NUMERIC)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared)
     if precision and (is_number or pa.types.is_null(column.type)):

@@ -1,6 +1,6 @@
 """What a reader gives, what `read` makes of it, and the limits on both."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -8,18 +8,33 @@ from typing import Self
 import pyarrow as pa
 
 from rowloom.errors import InputError
-from rowloom.tasks.databases.definitions import Definition, Reference
+from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference
+from rowloom.tasks.sources.spool import Spool
 
 MAX_COLUMNS = 5_000
 MAX_CELL_BYTES = 16 * 2**20
+PART_CELLS = 200_000
+"""How many cells a reader takes at once where they pass through Python's own values."""
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Parts as one table. The text in `untyped` columns may stand for numbers, dates or booleans.
+
+    `shown` has the definitions of those columns whose cells add to them.
+    """
+
+    rows: pa.Table
+    untyped: frozenset[str] = frozenset()
+    shown: Mapping[str, ColumnDefinition] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class RawTable:
-    """A table as its format holds it. The text in `untyped` columns may stand for numbers, dates or booleans."""
+    """A table as its format holds it. `join` is given any pieces of the `parts`, after the reader has been closed."""
 
-    rows: pa.Table
-    untyped: frozenset[str] = frozenset()
+    parts: Spool
+    join: Callable[[list[pa.Table]], Joined]
     key: tuple[str, ...] = ()
     references: tuple[Reference, ...] = ()
     delimiter: str | None = None
@@ -34,15 +49,29 @@ Reader = Callable[[Path], Iterator[Entry]]
 
 
 @dataclass(frozen=True)
+class Whole:
+    """What is known of all of a table's rows, of which a `share` was read. `digest` ignores their order."""
+
+    rows: int
+    nulls: dict[str, int]
+    digest: int
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
 class SourceTable:
-    """The metadata of `rows.schema` says how to write the table back, and holds no cell. Keys are as declared."""
+    """The metadata of `rows.schema` says how to write the table back, and holds no cell. Keys are as declared.
+
+    `whole` is there if the database has sent only some of the rows.
+    """
 
     name: str
-    rows: pa.Table
+    rows: pa.Table | Spool
     key: tuple[str, ...] = ()
     references: tuple[Reference, ...] = ()
     unique: tuple[tuple[str, ...], ...] = ()
     definition: Definition = field(default_factory=Definition)
+    whole: Whole | None = None
 
     def without(self, columns: Collection[str]) -> Self:
         """The table less these columns and the keys that use them."""

@@ -12,7 +12,8 @@ from rowloom.tables.spellings.booleans import BooleanSpelling
 from rowloom.tables.spellings.columns import TEXT, Spelling, spell_out
 from rowloom.tables.spellings.dates import DateSpelling
 from rowloom.tables.spellings.numbers import NumberSpelling
-from rowloom.tasks.sources.tables import MAX_CELL_BYTES, RawTable
+from rowloom.tasks.sources.spool import Positions
+from rowloom.tasks.sources.tables import MAX_CELL_BYTES, Joined
 
 DELIMITER = b"rowloom.delimiter"
 _SPELT = b"rowloom.spelt"
@@ -22,7 +23,15 @@ _HELD = b"rowloom.held"
 _SPELLINGS: dict[str, type[Spelling]] = {"boolean": BooleanSpelling, "number": NumberSpelling, "date": DateSpelling}
 
 
-def typed_rows(name: str, raw: RawTable, kept: Sequence[str], formats: Mapping[str, str]) -> pa.Table:
+def typed_rows(
+    name: str,
+    raw: Joined,
+    kept: Sequence[str],
+    formats: Mapping[str, str],
+    delimiter: str | None,
+    positions: Positions | None,
+) -> pa.Table:
+    """`positions` are those of the rows, if they are not the whole table."""
     rows = raw.rows.select(kept)
     texts = {}
     for field, cells in zip(rows.schema, rows.columns, strict=True):
@@ -38,9 +47,9 @@ def typed_rows(name: str, raw: RawTable, kept: Sequence[str], formats: Mapping[s
         elif formats.get(field.name, TEXT) != TEXT and not pa.types.is_temporal(field.type):
             raise InputError(f"Table {name!r}, column {field.name!r} holds {field.type}, so it takes no format.")
     # Where the comma is the decimal mark, files are saved with another delimiter, but so are some elsewhere.
-    conventions = (".",) if raw.delimiter in (",", None) else ()
+    conventions = (".",) if delimiter in (",", None) else ()
     for column, (spelling, values) in spell_out(
-        name, texts, formats, untyped=raw.untyped, conventions=conventions
+        name, texts, formats, untyped=raw.untyped, conventions=conventions, positions=positions
     ).items():
         tag = next(tag for tag, kind in _SPELLINGS.items() if isinstance(spelling, kind))
         note = json.dumps({"type": tag} | dataclasses.asdict(spelling))
@@ -54,7 +63,7 @@ def typed_rows(name: str, raw: RawTable, kept: Sequence[str], formats: Mapping[s
         record = json.loads(metadata[b"pandas"])
         record["columns"] = [column for column in record["columns"] if column["field_name"] in kept]
         metadata[b"pandas"] = json.dumps(record)
-    return rows.replace_schema_metadata(metadata | ({DELIMITER: raw.delimiter} if raw.delimiter else {}))
+    return rows.replace_schema_metadata(metadata | ({DELIMITER: delimiter} if delimiter else {}))
 
 
 def spelt_as(field: pa.Field) -> Spelling | None:

@@ -6,6 +6,9 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from rowloom.config import Config
+from rowloom.tasks.run import open_run
+
 
 @dataclass(frozen=True)
 class DatabaseFile:
@@ -36,3 +39,16 @@ def sqlite_file(tmp_path):
 @pytest.fixture
 def duckdb_file(tmp_path):
     return DatabaseFile(tmp_path / "a shop.duckdb")
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Opens a run on a source, with these settings. The pipeline's name is its secret too, so that samples repeat."""
+    monkeypatch.setenv("ROWLOOM_HOME", str(tmp_path / "home"))
+
+    def opened(source, name="shop", **settings):
+        (folder := tmp_path / "home" / "pipelines" / name).mkdir(parents=True, exist_ok=True)
+        (folder / "secret").write_text(name)
+        return open_run(Config(name=name, source=str(source), destination="out", **settings), tmp_path)
+
+    return opened

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from warehouse_tables import EVERY_TYPE, SHOP, definitions
 
-from rowloom.errors import InputError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks import sources
 from rowloom.tasks.destinations.database import Database
 from rowloom.tasks.sources import ColumnDefinition, Definition, Reference, SourceTable
@@ -245,7 +245,7 @@ def test_a_file_that_is_being_written_is_left_alone(sqlite_file, publish):
     sqlite_file.path.chmod(0o640)
     with sqlite_file.connect() as writer:
         writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE notes (x)")
-        with pytest.raises(InputError, match="open for writing"):
+        with pytest.raises(PassingError, match="open for writing"):
             publish.columns(sqlite_file.url, x=[2])
     publish.columns(sqlite_file.url, x=[3])
     assert sqlite_file.run("SELECT * FROM t LEFT JOIN notes") == [(3, None)]
@@ -257,7 +257,7 @@ def test_a_duckdb_file_that_another_program_may_write_to_is_left_alone(duckdb_fi
     hold = "import duckdb, sys; database = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
     with Popen([sys.executable, "-c", hold, duckdb_file.url], stdin=PIPE, stdout=PIPE) as writer:
         writer.stdout.readline()
-        with pytest.raises(InputError, match="open for writing"):
+        with pytest.raises(PassingError, match="open for writing"):
             publish.columns(duckdb_file.url, x=[2])
     assert duckdb_file.run("SELECT * FROM t") == [(1,)]
 

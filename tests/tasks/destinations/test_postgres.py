@@ -4,8 +4,9 @@ import pyarrow as pa
 import pytest
 from warehouse_tables import EVERY_TYPE, SHOP, definitions
 
-from rowloom.errors import InputError, RowloomError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks.destinations import postgres as postgres_destination
+from rowloom.tasks.destinations import postgres_types
 from rowloom.tasks.sources import ColumnDefinition, Definition, SourceTable
 
 
@@ -67,7 +68,7 @@ def test_a_change_of_columns_waits_only_so_long_for_readers(postgres, publish, m
     with postgres.connect() as reader:
         reader.execute("BEGIN; SELECT * FROM synthetic.t")
         publish.columns(postgres.url, x=[2])
-        with pytest.raises(RowloomError, match="lock timeout"):
+        with pytest.raises(PassingError, match="lock timeout"):
             publish.columns(postgres.url, x=[3], y=[3])
     assert postgres.run("SELECT * FROM synthetic.t") == [(2,)]
 
@@ -97,3 +98,21 @@ def test_mariadb_definitions_become_those_of_postgres(mariadb, postgres, publish
         ("numeric(8,2)", False, []),
     ]
     assert constraints == ["CHECK price > 0::numeric AND code = '0042'", "PRIMARY KEY id"]
+
+
+def test_a_connection_that_is_lost_while_publishing_leaves_the_old_rows_for_another_try(postgres, publish, monkeypatch):
+    publish.columns(postgres.url, x=[1])
+
+    def cut_off(*arguments, copy_text=postgres_types.copy_text):
+        postgres.run(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND application_name = 'rowloom'"
+        )
+        return copy_text(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(PassingError, match="connection was lost"):
+        patch.setattr(postgres_types, "copy_text", cut_off)
+        publish.columns(postgres.url, x=[2])
+    assert postgres.run("SELECT * FROM synthetic.t") == [(1,)]
+    publish.columns(postgres.url, x=[3])
+    assert postgres.run("SELECT * FROM synthetic.t") == [(3,)]

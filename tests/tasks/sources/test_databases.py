@@ -11,10 +11,10 @@ import pytest
 import servers
 from warehouse_tables import EVERY_TYPE, SHOP
 
-from rowloom.errors import InputError, RowloomError
+from rowloom.errors import InputError, PassingError
 from rowloom.tasks import locations, sources
 from rowloom.tasks.databases import checks
-from rowloom.tasks.sources import Choice, Reference, alchemy, reading, spool
+from rowloom.tasks.sources import Choice, Reference, alchemy, loose, reading, spool
 from rowloom.tasks.sources import postgres as postgres_source
 from rowloom.tasks.sources.catalog import Exclusions
 
@@ -118,7 +118,7 @@ def test_all_tables_are_of_one_moment(server):
     url, sizes = locations.parse(server.url), []
     with (postgres_source if url.system == "postgresql" else alchemy).opened(url) as catalog:
         for _, load in catalog.entries(url, Choice(), Exclusions()):
-            sizes.append(len(load().rows))
+            sizes.append(len(load().parts))
             server.run("INSERT INTO b VALUES (2)")
     assert sizes == [1, 1]
 
@@ -135,14 +135,15 @@ def test_a_table_cannot_be_emptied_before_its_turn(postgres):
 
 def test_batches_of_any_size_give_the_same_rows(database, monkeypatch):
     whole = sources.read(database.url).tables["a_lines"].rows
-    monkeypatch.setattr(spool, "BATCH_CELLS", 5)
-    monkeypatch.setattr(postgres_source, "BATCH_BYTES", 1)
+    monkeypatch.setattr(loose, "PART_CELLS", 5)
+    monkeypatch.setattr(postgres_source, "PART_BYTES", 1)
+    monkeypatch.setattr(spool, "BATCH_BYTES", 1)
     assert sources.read(database.url).tables["a_lines"].rows.equals(whole)
 
 
 def test_sqlite_batches_of_different_types_are_joined(sqlite_file, monkeypatch):
     sqlite_file.run("CREATE TABLE t (a, b, c, d); INSERT INTO t VALUES (NULL, 1, 1, 'x'), (2, 0.5, 'one', x'00')")
-    monkeypatch.setattr(spool, "BATCH_CELLS", 4)
+    monkeypatch.setattr(loose, "PART_CELLS", 4)
     wanted = {"a": [None, 2], "b": [1.0, 0.5], "c": ["1", "one"], "d": [b"x", b"\0"]}
     assert only(sqlite_file.url).rows.to_pydict() == wanted
 
@@ -260,7 +261,7 @@ def test_a_cell_in_a_servers_error_is_not_quoted(postgres, duckdb_file):
     ("failing", "error", "cause"),
     [
         ("1 / (n - 9000)", InputError, "division by zero"),
-        ("pg_terminate_backend(pg_backend_pid())::int", RowloomError, "lost"),
+        ("pg_terminate_backend(pg_backend_pid())::int", PassingError, "lost"),
     ],
 )
 def test_a_failure_part_way_gives_no_short_table(postgres, failing, error, cause):

@@ -192,7 +192,7 @@ def test_sqlite_tables_are_of_one_moment(tmp_path):
     sizes = []
     with sqlite.opened(Path(path)) as catalog:
         for _, load in catalog.entries(path, sources.Choice(), Exclusions()):
-            sizes.append(len(load().rows))
+            sizes.append(len(load().parts))
             database(path, "INSERT INTO b VALUES (2)")
     assert sizes == [1, 1]
 

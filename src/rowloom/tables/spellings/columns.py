@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,8 @@ NULL_WORDS = (
 """What stands for a missing number, date or boolean. Among labels these are labels."""
 
 _MANY = 20
+_HEAD = 200
+"""A spelling is tried further only if it reads most of this many distinct texts."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +49,18 @@ def spell_out(
     *,
     untyped: Collection[str] = (),
     conventions: Collection[str] = (".",),
+    positions: np.ndarray | None = None,
 ) -> dict[str, tuple[Spelling, pa.Array]]:
     """The spelling and the values of each of the text `columns` that is not plain text.
 
     Only in `untyped` columns, which come from a format without types, are whole numbers and booleans looked for.
     `conventions` are decimal marks to assume where neither a column nor its neighbours show one.
+    `positions` are those of the rows in the table, if they are only some of it.
     """
     found = {}
     for name, texts in columns.items():
-        if formats.get(name) != TEXT:
-            column = _Column(f"Table {table!r}, column {name!r}", texts)
+        if formats.get(name) != TEXT and (name in formats or not _is_plain(texts)):
+            column = _Column(f"Table {table!r}, column {name!r}", texts, positions)
             found[name] = column, column.readings(formats.get(name), name in untyped)
     shown = {
         _convention(readings[0].spelling.fitted(column.texts[:1000]), readings[0].values)
@@ -70,25 +75,39 @@ def spell_out(
     return spelt
 
 
+def _is_plain(texts: pa.Array) -> bool:
+    """Whether the first cells already show that the column has no spelling, which spares going through the rest."""
+    if len(texts) < 20 * _HEAD:
+        return False
+    start = _Column("", texts[: 5 * _HEAD])
+    return len(start.texts) >= _HEAD and not start.likeliest(None, is_untyped=True)
+
+
 class _Column:
     """`texts` are the distinct cells that are no null word, and `indices` each row's place among them."""
 
-    def __init__(self, place: str, cells: pa.Array) -> None:
+    def __init__(self, place: str, cells: pa.Array, positions: np.ndarray | None = None) -> None:
         encoded = pc.dictionary_encode(cells)
         distinct = pc.utf8_trim_whitespace(encoded.dictionary)
         is_value = pc.invert(pc.match_substring_regex(distinct, NULL_WORDS))
         places = pc.if_else(is_value, pc.subtract(pc.cumulative_sum(is_value.cast(pa.int64())), 1), None)
         self.place, self.texts, self.indices = place, distinct.filter(is_value), places.take(encoded.indices)
+        self.positions = positions
 
-    def readings(self, declared: str | None, is_untyped: bool) -> list[Reading]:
-        """The readings under which every text is a value."""
-        spellings = self._candidates(declared, is_untyped)
-        head = self.texts[:200]
+    def likeliest(self, declared: str | None, is_untyped: bool) -> list[Spelling]:
+        """The spellings that read the most of the first texts."""
+        spellings, head = self._candidates(declared, is_untyped), self.texts[:_HEAD]
         n_read = [len(head) - spelling.parse(head).null_count for spelling in spellings]
         if not declared and 2 * max(n_read, default=0) <= len(head):
             return []
+        return [spelling for spelling, n in zip(spellings, n_read, strict=True) if n == max(n_read)]
+
+    def readings(self, declared: str | None, is_untyped: bool) -> list[Reading]:
+        """The readings under which every text is a value."""
+        if not (spellings := self.likeliest(declared, is_untyped)):
+            return []
         readings: list[Reading] = []
-        for spelling in (s for s, n in zip(spellings, n_read, strict=True) if n == max(n_read)):
+        for spelling in spellings:
             reading = Reading(spelling, spelling.parse(self.texts))
             if isinstance(spelling, DateSpelling) or not any(reading.values.equals(r.values) for r in readings):
                 readings.append(reading)
@@ -149,9 +168,12 @@ class _Column:
     def _stray_error(self, reading: Reading, declared: str | None) -> InputError:
         strays = pc.indices_nonzero(reading.values.is_null().take(self.indices).fill_null(False))
         expected = "a date" if isinstance(reading.spelling, DateSpelling) else "a number"
+        if self.positions is None:
+            cells = f"{len(strays)} of {len(self.indices)} cells, the first in data row {strays[0].as_py() + 1}"
+        else:
+            cells = f"some cells, one of them in data row {self.positions[strays.to_numpy()].min() + 1}"
         return InputError(
-            f"{self.place}: {len(strays)} of {len(self.indices)} cells, the first in data row {strays[0].as_py() + 1}, "
-            f"do not hold {expected} "
+            f"{self.place}: {cells}, do not hold {expected} "
             + (f"in the format {declared!r}. " if declared else "spelt like the others. ")
             + "Correct them, remove any row of units or totals, "
             + f'or set the column\'s format to "{TEXT}" in rowloom.yaml.'

@@ -96,7 +96,7 @@ def candidates(texts: pa.Array) -> list[DateSpelling]:
     }
     if not days and not any(parts["hour"] and not parts["day"] for parts in sample):
         return []
-    clock, zone = _clock(texts) if pc.any(pc.match_substring(texts, ":")).as_py() else ("", "")
+    clock, zone = _clock(timed) if len(timed := texts.filter(pc.match_substring(texts, ":"))) else ("", "")
     return [DateSpelling(day, clock, zone) for day in days] or [DateSpelling("", clock.lstrip("T, "))]
 
 
@@ -110,7 +110,7 @@ def is_pattern(pattern: str) -> bool:
 
 def _clock(texts: pa.Array) -> tuple[str, str]:
     """The pattern that holds the finest time among `texts`, and the zone to write them in."""
-    parts = pc.extract_regex(texts[:: max(len(texts) // 10_000, 1)], _PARTS).drop_null()
+    parts = pc.extract_regex(texts[:1000], _PARTS).drop_null()
 
     def seen(name: str) -> list[str]:
         return [text for text in pc.unique(parts.field(name)).to_pylist() if text]
@@ -118,10 +118,11 @@ def _clock(texts: pa.Array) -> tuple[str, str]:
     def has(pattern: str) -> bool:
         return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
-    clock = next(iter(seen("gap")), "") + ("%I:%M" if seen("half") else "%H:%M")
-    clock += ":%S" * has(r":\d\d:") + ".%f" * has(r":\d\d[.,]") + " %p" * bool(seen("half"))
-    zones = seen("zone")
-    return clock, "+00:00" if len(zones) > 1 else "".join(zones)
+    has_half = has(r"\d ?[AaPp][Mm]\b")
+    clock = next(iter(seen("gap")), "") + ("%I:%M" if has_half else "%H:%M")
+    clock += ":%S" * has(r":\d\d:") + ".%f" * has(r":\d\d[.,]") + " %p" * has_half
+    zone = next(iter(seen("zone")), "")
+    return clock, zone if pc.all(pc.ends_with(texts, zone)).as_py() else "+00:00"
 
 
 def _strptime(texts: pa.Array, pattern: str) -> pa.Array:
