@@ -1,6 +1,7 @@
 """A run in the caller's process, with the services that it needs started side by side."""
 
 import os
+from importlib import import_module
 
 from rowloom.flows.opening import end_early, survey
 from rowloom.tasks import prefect_server
@@ -8,6 +9,9 @@ from rowloom.tasks.journal import Summary
 from rowloom.tasks.loading import lasting_objects
 from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
+
+_LOADED_MEANWHILE = ("rowloom.flows.synthesis", "great_expectations", "xgboost", "rowloom.expectations.report.charts")
+"""Slow imports that the opening steps do without. They are done while the server starts."""
 
 
 def run_now(run: Run) -> Summary:
@@ -22,9 +26,8 @@ def run_now(run: Run) -> Summary:
             if survey(run):
                 start_services(run)
             run.progress("Starting Prefect", 0, 0)
-            import great_expectations  # noqa: F401 (loaded while the server starts)
-
-            import rowloom.flows.synthesis  # noqa: F401 (the same)
+            for module in _LOADED_MEANWHILE:
+                import_module(module)
         wait_for_server()
     from rowloom.flows.synthesis import synthesize_open
 

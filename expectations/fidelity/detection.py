@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import xgboost as xgb
 
 from rowloom.expectations.arrays import Floats, Mask, some
 from rowloom.expectations.fidelity.judge import Judge
@@ -37,6 +36,8 @@ def detection(
     x_test, y_test = _pool(holdout[some(len(holdout), ROWS, rng)], asked)
     if judge:
         return auc(judge.chances(x, y, x_test, training.is_label)[:, 1], y_test)
+    import xgboost as xgb  # slow to import, and a run that finds nothing to do never gets here
+
     kinds = ["c" if label else "q" for label in training.is_label]
     matrix = partial(xgb.DMatrix, feature_types=kinds, enable_categorical=True, nthread=1)
     return auc(xgb.train(TREES, matrix(x, y), ROUNDS).predict(matrix(x_test)), y_test)

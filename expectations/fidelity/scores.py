@@ -7,12 +7,10 @@ import pandas as pd
 
 from rowloom.errors import InputError
 from rowloom.expectations.arrays import Floats, Mask, some
-from rowloom.expectations.fidelity import geometry
 from rowloom.expectations.fidelity.detection import detection
 from rowloom.expectations.fidelity.judge import Judge, usual_target
 from rowloom.expectations.fidelity.marginals import pair_errors, shape_errors
-from rowloom.expectations.fidelity.utility import Task
-from rowloom.expectations.space import embed
+from rowloom.expectations.space import Points, embed
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.schema import Name
 
@@ -78,31 +76,54 @@ def measure(
         scores["detection"] = detected.excess
 
     if full and points.columns and len(unseen):
-        size = min(len(real), len(made))
-        scaled = [geometry.unit_range(table, real, is_label) for table in (unseen, made)]
-        scores |= {
-            "alpha_precision": geometry.alpha_precision(real_points, made_points),
-            "beta_recall": geometry.beta_recall(real_points[:size], made_points[:size], rng),
-            "wasserstein": geometry.wasserstein(scaled[0], scaled[1], is_label, rng),
-            "coverage": geometry.coverage(scaled[0], scaled[1], is_label, rng),
-            "closest_record": geometry.closest_record(made_points, real_points),
-            "closest_record_holdout": geometry.closest_record(unseen_points, real_points),
-        }
+        scores |= _geometry((real, unseen, made), (real_points, unseen_points, made_points), is_label, rng)
     if target is not None:
         scores |= _utility(real[:MODEL_ROWS], unseen, made[:MODEL_ROWS], is_label, names.index(target), seed)
     predicted = None
     if judge and (detected := detection(real_points, unseen_points, made_points, rng, judge, again)):
         scores[f"{judge.name}_detection"] = detected.excess
     if judge and (place := usual_target(real, is_label) if target is None else names.index(target)) is not None:
-        task, predicted = Task(real, is_label, place), names[place]
-        for suffix, rows in ("", made), ("_real", real):
-            found = task.judged(judge, rows[:MODEL_ROWS], unseen)
-            scores |= {f"{judge.name}_utility_{name}{suffix}": x for name, x in found.items()}
+        scores |= _judged_utility(judge, real, unseen, made, is_label, place)
+        predicted = names[place]
     scores = {name: round(float(x), 3) for name, x in scores.items() if np.isfinite(x)}
     return Fidelity(scores, columns, gaps, predicted)
 
 
+def _geometry(
+    tables: tuple[Floats, ...], points: tuple[Points, ...], is_label: Mask, rng: np.random.Generator
+) -> dict[str, float]:
+    """Of the training, the unseen and the synthetic rows. The costly scores import their libraries when asked for."""
+    from rowloom.expectations.fidelity import geometry
+
+    real, unseen, made = points
+    size = min(len(real), len(made))
+    scaled = [geometry.unit_range(table, tables[0], is_label) for table in tables[1:]]
+    return {
+        "alpha_precision": geometry.alpha_precision(real, made),
+        "beta_recall": geometry.beta_recall(real[:size], made[:size], rng),
+        "wasserstein": geometry.wasserstein(scaled[0], scaled[1], is_label, rng),
+        "coverage": geometry.coverage(scaled[0], scaled[1], is_label, rng),
+        "closest_record": geometry.closest_record(made, real),
+        "closest_record_holdout": geometry.closest_record(unseen, real),
+    }
+
+
+def _judged_utility(
+    judge: Judge, real: Floats, unseen: Floats, made: Floats, is_label: Mask, target: int
+) -> dict[str, float]:
+    from rowloom.expectations.fidelity.utility import Task
+
+    task = Task(real, is_label, target)
+    return {
+        f"{judge.name}_utility_{name}{suffix}": x
+        for suffix, rows in (("", made), ("_real", real))
+        for name, x in task.judged(judge, rows[:MODEL_ROWS], unseen).items()
+    }
+
+
 def _utility(real: Floats, unseen: Floats, made: Floats, is_label: Mask, target: int, seed: int) -> dict[str, float]:
+    from rowloom.expectations.fidelity.utility import Task
+
     task = Task(real, is_label, target)
     scores = {f"utility_{name}": x for name, x in task.scores(made, unseen, seed).items()}
     if scores and not task.classifies:

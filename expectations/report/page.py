@@ -6,7 +6,6 @@ from typing import Any
 import jinja2
 
 from rowloom.errors import InputError
-from rowloom.expectations.report import charts
 from rowloom.expectations.report.section import FORMAT_VERSION
 
 SCORES = {
@@ -41,6 +40,8 @@ def render(
     groups: Sequence[Mapping[str, Any]] = (),
 ) -> str:
     """`sections` and `groups` come from the two `describe`s. `notes` say why something was copied or left out."""
+    from rowloom.expectations.report import charts  # Matplotlib is slow to import
+
     if newer := [section["format"] for section in sections if section["format"] > FORMAT_VERSION]:
         raise InputError(f"A stored report has format {newer[0]}, and this rowloom reads {FORMAT_VERSION}. Upgrade it.")
     environment = jinja2.Environment(
