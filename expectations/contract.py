@@ -109,7 +109,7 @@ def _of_rows(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, rows: i
     return [words for words in promises if not (words in results and results[words].success)]
 
 
-def _validate(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, result_format: str) -> dict[str, Any]:
+def _validate(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, result_format: Any) -> dict[str, Any]:
     """Expectations and their results, each under the words that say it was not met."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig

@@ -1,21 +1,33 @@
-"""The order in which tables are learnt, drawn and checked, until they are stored as editions."""
+"""The order in which tables are learnt, drawn, checked, stored as editions and published."""
 
 from functools import partial
 from typing import Any
 
 from rowloom.expectations.contest import Contest, behind
+from rowloom.flows.opening import survey
 from rowloom.generators.registry import is_neural
-from rowloom.tasks import inspection, modelling, neural, partitions, public
+from rowloom.tasks import inspection, journal, modelling, neural, partitions, public
 from rowloom.tasks.inspection import Challenger
+from rowloom.tasks.journal import Summary
 from rowloom.tasks.planning import Bundle
-from rowloom.tasks.releases import editions, pooling, reports
+from rowloom.tasks.releases import editions, pooling, publishing, registry, reports
 from rowloom.tasks.releases.editions import Draft
 from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
 from rowloom.tasks.units import Unit
 
 
-def make(run: Run, bundles: list[Bundle]) -> list[str]:
+def carry_out(run: Run) -> Summary:
+    """Every step of a run. Those from publishing on also finish what an earlier run left undone."""
+    made = _make_all(run, bundles) if (bundles := survey(run)) else []
+    if waiting := publishing.pending(run):
+        publishing.publish(run, editions=waiting)
+    if run.pipeline.state.is_registry_behind:
+        registry.update_registry(run)
+    return journal.summarize(run, made=made, is_published=bool(waiting))
+
+
+def _make_all(run: Run, bundles: list[Bundle]) -> list[str]:
     """Returns what to tell the user. If the gate refuses any table, no edition is stored and no model registered."""
     start_services(run)
     units = [unit for bundle in bundles for unit in bundle.units]

@@ -9,7 +9,7 @@ import dask
 from distributed import Client, LocalCluster
 from distributed.deploy.utils import nprocesses_nthreads
 
-from rowloom.errors import InputError
+from rowloom.errors import InputError, UnreachableError
 
 PATIENCE = 10
 """Seconds to wait for a named scheduler, and again for its first worker."""
@@ -56,14 +56,16 @@ def remote(address: str) -> Iterator[Client]:
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, TypeError, ValueError):
-        raise InputError(
+        raise UnreachableError(
             f"No Dask scheduler answers at {address}. Check the address, which looks like tcp://HOST:8786."
         ) from None
     with client:
         try:
             client.wait_for_workers(1, timeout=PATIENCE)
         except TimeoutError:
-            raise InputError(f"The Dask scheduler at {address} has no workers: run `dask worker {address}`.") from None
+            raise UnreachableError(
+                f"The Dask scheduler at {address} has no workers: run `dask worker {address}`."
+            ) from None
         installed = client.run(lambda: importlib.util.find_spec("rowloom") is not None)
         if lacking := [worker for worker, is_installed in installed.items() if not is_installed]:
             raise InputError(f"The Dask worker at {lacking[0]} does not have rowloom installed.")

@@ -25,8 +25,7 @@ def suite_files(run: Run, table: str) -> list[Path]:
 
 @step("Checking the source against its contract", once=True)
 def validate_source(run: Run) -> None:
-    intake, last = run.result(ingest), run.pipeline.state.last
-    promised = last.contracts if last and not run.request.accept_changes else {}
+    intake, promised = run.result(ingest), {} if run.request.accept_changes else run.pipeline.state.contracts
     changes = [f"Table {name!r} is gone." for name in promised if name not in (*intake.tables, *intake.left_out)]
     unmet = []
     for name, table in intake.tables.items():
@@ -55,7 +54,7 @@ def _changes(run: Run, table: Staged, promised: Contract) -> list[str]:
 
 
 def _unmet(table: Staged, path: Path) -> list[str]:
-    from great_expectations.exceptions import GreatExpectationsError
+    from great_expectations.exceptions.exceptions import GreatExpectationsError
 
     try:
         suite = contract.read_suite(json.loads(path.read_bytes()))

@@ -172,7 +172,7 @@ def _newcomers(run: Run, table: sources.SourceTable) -> list[str]:
     name, config, last = table.name, run.config, run.pipeline.state.last
     if last is None or run.request.accept_changes:
         return []
-    if contract := last.contracts.get(name):
+    if contract := run.pipeline.state.contracts.get(name):
         known = {*contract.types, *config.table(name).named_columns}
         new = [f"{name}.{column}" for column in table.rows.column_names if column not in known]
     else:

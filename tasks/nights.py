@@ -77,7 +77,6 @@ def remember(run: Run) -> None:
     state, intake, digest = run.pipeline.state, run.result(ingest), run.result(look)
     kept = [edition for edition in run.result(decide).kept if edition.id in state.lineup]
     state.last = LastGoodRun(
-        contracts={name: table.contract for edition in state.newest for name, table in edition.tables.items()},
         left_out=intake.left_out,
         excluded=intake.left_out_as(EXCLUDED),
         skipped=list(intake.skipped),

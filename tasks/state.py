@@ -36,7 +36,6 @@ class LastGoodRun(BaseModel):
     `skipped` are not tables, and `kept` names the editions that wait for a refit though their tables have changed.
     """
 
-    contracts: dict[str, Contract]
     left_out: dict[str, str]
     excluded: list[str]
     skipped: list[str]
@@ -109,6 +108,7 @@ class State(BaseModel):
 
     `lineup` has the newest edition of each table, and `latest` is the snapshot that analysts see. `erased` has keyed
     hashes of people, by table. `is_registry_behind` until MLflow's aliases and versions agree with all this.
+    `told` has, by event, the subjects that the webhook has heard of.
     """
 
     format: int = FORMAT_VERSION
@@ -123,6 +123,7 @@ class State(BaseModel):
     latest: str | None = None
     is_registry_behind: bool = False
     runs: list[RunRecord] = []
+    told: dict[str, list[str]] = {}
 
     @property
     def newest(self) -> list[Edition]:
@@ -135,6 +136,10 @@ class State(BaseModel):
     @property
     def challengers(self) -> list[Edition]:
         return [edition for edition in self.newest if edition not in self.champions]
+
+    @property
+    def contracts(self) -> dict[str, Contract]:
+        return {name: table.contract for edition in self.newest for name, table in edition.tables.items()}
 
     def among(self, ids: Iterable[str]) -> list[Edition]:
         return [self.editions[each] for each in ids]

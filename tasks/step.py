@@ -79,7 +79,7 @@ def without_cells(doing: str) -> Iterator[None]:
         raise error from None
     except Exception as error:  # noqa: BLE001 (any of them may quote a cell)
         frames = traceback.extract_tb(error.__traceback__)
-        places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[2:]]
+        places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[2:] if frame.filename != __file__]
         cause = f"{type(error).__name__} at {' > '.join(places[:3] + places[3:][-1:])}"
         if isinstance(error, OSError) and error.errno:
             cause = f"{os.strerror(error.errno)} ({cause})"

@@ -127,8 +127,9 @@ class Tracker:
         return int(self.client.create_model_version(name, location, run_id, tags={"seal": self._seal}).version)
 
     @_explained()
-    def alias(self, table: str, alias: str) -> int | None:
-        return (self._aliases(self.pipeline.model_name(table)) or {}).get(alias)
+    def aliases(self, table: str) -> dict[str, int] | None:
+        """None if no model of the table was ever registered here."""
+        return self._aliases(self.pipeline.model_name(table))
 
     @_explained()
     def align(
@@ -170,7 +171,7 @@ class Tracker:
                 raise
             return None
 
-    def _delete_files(self, model: Any, runs_in_use: Collection[str]) -> None:
+    def _delete_files(self, model: Any, runs_in_use: Collection[str | None]) -> None:
         """MLflow leaves them when a version is deleted. A registration that was tried twice shares them."""
         if model.run_id not in runs_in_use:
             get_artifact_repository(model.source, self.client.tracking_uri).delete_artifacts()

@@ -158,7 +158,7 @@ class Unit(ABC):
     def whom(self, table: str, side: Side) -> Hashes:
         return np.unique(self.people[table][self.sides[table] == side])
 
-    def _without_erased(self, table: str, sides: Ints) -> Ints:
+    def _without_erased(self, table: str, sides: np.ndarray) -> Ints:
         erased = np.array(self.erased.get(self.root(table).name, ()), np.uint64)
         return np.where(np.isin(self.people[table], erased), UNUSED, sides)
 

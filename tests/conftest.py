@@ -151,11 +151,18 @@ def offline(tmp_path, monkeypatch, capfd):
 
 
 @pytest.fixture
-def project(prefect_home, empty_mlflow_store, scheduler, monkeypatch, request):
+def project(prefect_home, monkeypatch, request):
     """A project whose runs are quick, and use the shared services."""
     url = os.environ["PREFECT_API_URL"]
-    project = request.getfixturevalue("offline")
+    project = request.getfixturevalue("quick")
     monkeypatch.setenv("PREFECT_API_URL", url)
+    return project
+
+
+@pytest.fixture
+def quick(offline, empty_mlflow_store, scheduler):
+    """The same without Prefect."""
+    project = offline
     (project.folder / ".rowloom").mkdir(mode=0o700)
     shutil.copy(empty_mlflow_store, project.folder / ".rowloom")
     project.options = ("--effort", "quick", "--cluster", scheduler)

@@ -80,6 +80,7 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
     draft.edition.tables[name].generator, draft.edition.tables[name].mlflow_run = generator, tracked
     detection = section["scores"].get("detection")
     likeness = f", detection AUC {detection:.2f} (0.50 is perfect)" if detection else ""
+    likeness += f", learnt from {table.source.share:.2%} of its people" * (table.source.share < 1)
     draft.lines[name] = (
         [f"{size} by {generator}{likeness}.", f"  {verdict.message.removeprefix(f'Table {name!r}: ')}"]
         if unit.is_learnt(name)

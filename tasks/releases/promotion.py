@@ -22,7 +22,8 @@ def promoted(run: Run, *, tables: Sequence[str]) -> list[Edition]:
     # Only what passed is ever registered, but anybody with MLflow can add a version and give it the alias.
     gated = registry.versions(state.editions.values())
     for name in dict(gated).keys() & (tables or known):
-        if (version := run.tracker.alias(name, registry.CHALLENGER)) and (name, version) not in gated:
+        version = (run.tracker.aliases(name) or {}).get(registry.CHALLENGER)
+        if version and (name, version) not in gated:
             raise RefusedError(f"Version {version} of {name!r} has not passed the privacy gate, so it is not promoted.")
     chosen = [each for each in state.challengers if not tables or each.tables.keys() & tables]
     if not chosen:

@@ -14,7 +14,7 @@ from privacy_stand_ins import HONEST, LEAKY, Trial
 from rowloom.errors import InputError
 from rowloom.expectations.privacy import check, gate
 from rowloom.expectations.privacy.bounds import Normal
-from rowloom.expectations.privacy.checks import inference, outliers
+from rowloom.expectations.privacy.checks import exact, inference, outliers
 from rowloom.expectations.privacy.evidence import Evidence
 from rowloom.expectations.privacy.size import too_small
 from rowloom.tables.inference import infer_schema
@@ -179,3 +179,18 @@ def test_huge_numbers_still_count_in_the_distance():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(1_000, 5)) * 1e200)
     trial = Trial(rows, infer_schema(rows))
     assert "near" in trial.verdict(trial.output(lambda *_: trial.real)).failed
+
+
+def test_copies_that_are_spread_thinly_over_partitions_add_up(trial, honest, monkeypatch):
+    def parts(copies):
+        return [pd.concat([honest[number::8], copies[number::8]], ignore_index=True) for number in range(8)]
+
+    def verdict(first, *others):
+        return trial.verdict(
+            first, elsewhere=[gate.search(Evidence(trial.codec, *trial.sides, o, b"")) for o in others]
+        )
+
+    monkeypatch.setattr(exact, "STRICT_PEOPLE", 0)
+    assert verdict(*parts(honest[:0])).passed
+    leaky = parts(trial.codec.decode(trial.real[:240], first_row=10_000))
+    assert "exact" in verdict(*leaky).failed and "exact" not in verdict(leaky[0]).failed

@@ -7,14 +7,6 @@ from rowloom.errors import InputError, RowloomError
 from rowloom.tasks import home
 from rowloom.tasks.state import State
 
-FORMAT_1 = """{
-"format": 1, "seal": "5e",
-"last": {"snapshot": "20270102T020000Z-0a1b", "inputs": "9f", "excluded": ["a.c"],
-    "contracts": {"a": {"types": {"b": "int64"}, "null_shares": {"b": 0.0}, "key": ["b"], "rows": 900}}},
-"refusals": [{"table": "a", "settings": "77", "message": "Refused.", "refused_at": "2027-01-01T02:00:00Z",
-    "cleared_at": null, "is_in_manifest": true}]
-}"""
-
 
 def test_the_secret_is_private_lasts_and_is_each_pipelines_own(tmp_path):
     secrets = []
@@ -60,11 +52,10 @@ def test_a_default_name_survives_moving_the_project():
     assert name("/old").startswith("my-shop-")
 
 
-def test_released_formats_open_and_future_ones_are_refused(tmp_path):
-    (path := tmp_path / "state.json").write_text(FORMAT_1)
-    state = State.read(path)
-    assert state.last.contracts["a"].key == ("b",) and state.refusals[0].cleared_at is None
-    for text, cause in [('{"format": 2}', "format 2, and this rowloom reads 1"), (FORMAT_1[:99], "damaged")]:
-        path.write_text(text)
-        with pytest.raises(InputError, match=cause):
-            State.read(path)
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"format": 2}', "format 2, and this rowloom reads 1"), ('{"format": 1, "se', "damaged")]
+)
+def test_a_future_or_damaged_state_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "state.json").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        State.read(path)

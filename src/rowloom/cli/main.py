@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from rowloom.cli import operator, terminal
+from rowloom.cli import operations, terminal
 from rowloom.errors import RefusedError, RowloomError
 from rowloom.tasks.locations import without_secrets
 
@@ -33,7 +33,7 @@ def _choice(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.group(
-    commands=operator.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    commands=operations.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(package_name="rowloom")
 def rowloom() -> None:
@@ -98,6 +98,15 @@ def clear(source: str, table: str, **flags: Any) -> None:
     from rowloom.cli import pipeline
 
     pipeline.clear(source, flags, table)
+
+
+@rowloom.command()
+@click.argument("file", type=Path, default=operations.CONFIG)
+def serve(file: Path) -> None:
+    """Run the schedule of a rowloom.yaml on this machine, with Prefect's and MLflow's web interfaces."""
+    from rowloom.flows import serving
+
+    raise click.exceptions.Exit(serving.serve(file))
 
 
 @rowloom.command()

@@ -1,5 +1,6 @@
 """The commands that work on a pipeline which has run, from the folder of its rowloom.yaml or of its private state."""
 
+import sys
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ def report(operator: bool, **which: Any) -> None:
     from rowloom.tasks import status
 
     click.echo(path := status.report(_pipeline(**which), operator=operator))
-    if click.get_text_stream("stdout").isatty():
+    if sys.stdout.isatty():
         webbrowser.open(path.as_uri())
 
 
@@ -129,15 +130,14 @@ def _opened(file: Path | None, name: str | None, **flags: Any) -> Iterator["Run"
     """The source's settings are not read, so its variables need not be set."""
     from rowloom import config
     from rowloom.tasks.locations import DESTINATION_PASSWORD, locate
-    from rowloom.tasks.run import open_run
+    from rowloom.tasks.run import OPERATOR_SETTINGS, open_run
     from rowloom.tasks.step import without_cells
 
     file = file or (CONFIG if CONFIG.exists() else None)
     given = {key: value for key, value in flags.items() if value is not None}
     if given.get("destination"):
         given["destination"] = locate(given["destination"], Path.cwd(), DESTINATION_PASSWORD)
-    wanted = {"destination", "keep", "promotion", "exclude", "tables"} - given.keys()
-    settings = (config.read(file, only=wanted) if file else {}) | given
+    settings = (config.read(file, only=OPERATOR_SETTINGS - given.keys()) if file else {}) | given
     if "destination" not in settings:
         raise InputError("Say where the snapshots are, with --to DEST.")
     settings |= {"name": _pipeline(file, name).name, "source": ""}
