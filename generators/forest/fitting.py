@@ -1,6 +1,7 @@
 """Fits a forest: a cascade for the states, then one independent job for each noise level and group of columns."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ GROUP_OUTPUTS = 12
 GROUP_INPUTS = 24
 GROUP_STATES = 24
 PILOT_ROWS = 16_000
+SPARSE = 0.5
+"""XGBoost spends as long on rows of no weight, so a coordinate that is active in under this share is fitted apart."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +116,20 @@ def fit_level(task: Task, job: tuple[int, Group]) -> Regressors:
     regressors = Regressors(group, work.bins, weights, hints, ())
     bins, estimates = regressors.features(y, active, states)
     is_label = np.array([view.is_label for view in forest.states.views])[group.states]
-    problem = Problem(bins, np.append(np.zeros(len(bins) - len(is_label), bool), is_label), len(train))
-    trees = []
+    is_label = np.append(np.zeros(len(bins) - len(is_label), bool), is_label)
+    shared, trees = cache(partial(Problem, bins, is_label, len(train))), []
     for target, estimate, rows in zip(targets, estimates, active[group.outputs], strict=True):
         settings = work.boosting
         if forest.is_tuned:
             # The targets differ in scale by level and path, and a leaf must cover a crowd, not copies of one row.
             tolerance = settings.tolerance * float(np.var((target - estimate)[rows])) if rows.any() else 0
             settings = replace(settings, tolerance=tolerance, min_weight=CROWD * max(copies, 1))
-        trees.append(problem.fit("reg:squarederror", target, estimate, settings, rows.astype(np.float32)))
+        n_train = int(rows[: len(train)].sum())
+        if 0 < n_train < min(SPARSE * len(train), rows.sum()):
+            own = Problem(bins.compress(rows, axis=1), is_label, n_train)
+            trees.append(own.fit("reg:squarederror", target[rows], estimate[rows], settings))
+        else:
+            trees.append(shared().fit("reg:squarederror", target, estimate, settings, rows.astype(np.float32)))
     return replace(regressors, trees=tuple(trees))
 
 
