@@ -5,18 +5,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rowloom.config import Config
-from rowloom.tasks import contracts, intake, journal, nights, planning
+from rowloom.tasks import contracts, intake, journal, nights, notices, planning
 from rowloom.tasks.journal import Summary
 from rowloom.tasks.planning import Bundle
 from rowloom.tasks.releases import publishing
 from rowloom.tasks.run import Request, Run, open_run
 from rowloom.tasks.step import without_cells
+from rowloom.tasks.webhook import Webhook
 
 
 @contextmanager
 def opened(config: Config, folder: Path, request: Request) -> Iterator[Run]:
-    """A run that is on record, however it ends."""
-    with without_cells("The run"), open_run(config, folder, request) as run, journal.recorded(run):
+    """A run that is on record, however it ends, and whose webhook hears what needs a person."""
+    webhook = Webhook(config.webhook, config.name or str(folder))
+    with (
+        notices.of_failure(webhook),
+        without_cells("The run"),
+        open_run(config, folder, request) as run,
+        journal.recorded(run),
+        notices.of_news(webhook, run),
+    ):
         yield run
 
 

@@ -20,6 +20,9 @@ from rowloom.tasks.state import State
 
 LOCK_PATIENCE = 2.0
 """Seconds to wait for the lock, which another pipeline's run takes for a moment to delete leftovers."""
+QUEUE_PATIENCE = 12 * 3600
+"""The same for a deployment's run, which takes its turn after the others."""
+LOGIN = "login"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,14 +80,14 @@ def default_name(source: Location, destination: Location, home: Path) -> str:
 
 
 @contextmanager
-def open_pipeline(home: Path, name: str) -> Iterator[Pipeline]:
+def open_pipeline(home: Path, name: str, *, queues: bool = False) -> Iterator[Pipeline]:
     """Lock the pipeline. However the run ends, its staged data is deleted; if it is killed, the next run does that."""
     _make_private(home)
     folder = home / "pipelines" / name
     folder.mkdir(mode=0o700, exist_ok=True)
     lock = FileLock(folder / "lock", mode=0o600)
     try:
-        lock.acquire(timeout=LOCK_PATIENCE)
+        lock.acquire(timeout=QUEUE_PATIENCE if queues else LOCK_PATIENCE)
     except Timeout:
         raise RowloomError(f"Pipeline {name!r} is already running. Wait for that run to end.") from None
     try:
@@ -107,6 +110,17 @@ def view(home: Path, name: str | None) -> Pipeline:
         raise InputError(f"{which}Choose a pipeline with --name, from {', '.join(names)}.")
     folder = home / "pipelines" / (name or names[0])
     return Pipeline(folder.name, home, folder, *_secret_and_state(folder))
+
+
+def login(home: Path) -> str:
+    """The USER:PASSWORD of the web interfaces, made when it is first asked for."""
+    _make_private(home)
+    with FileLock(home / f"{LOGIN}.lock", mode=0o600):
+        if not (home / LOGIN).exists():
+            files.replace(home / LOGIN, f"rowloom:{secrets.token_hex(16)}\n")
+    if not re.fullmatch(r"[!-~]+:[!-~]+", text := (home / LOGIN).read_text("latin-1").strip()):
+        raise InputError(f"{home / LOGIN} must hold USER:PASSWORD in ASCII. Delete it to get a new one.")
+    return text
 
 
 def _make_private(home: Path) -> None:

@@ -9,7 +9,7 @@ from rowloom.errors import ContractError, DecisionError, RefusedError, RowloomEr
 from rowloom.tasks.intake import NEW
 from rowloom.tasks.releases.publishing import objection
 from rowloom.tasks.run import Run
-from rowloom.tasks.state import KILLED, RUNNING, RunRecord
+from rowloom.tasks.state import KILLED, RUNNING, Edition, RunRecord
 
 RUNS_KEPT = 50
 _STOPS = {ContractError: "broken contract", RefusedError: "refused", DecisionError: "needs a decision"}
@@ -82,9 +82,8 @@ def summarize(run: Run, *, made: list[str], is_published: bool) -> Summary:
         status, lines = "unchanged", [f"Unchanged: {latest} came from the same source and configuration."]
     lines += made
     if last.kept:
-        lines += [f"Changed, but without drift, 2% of growth or max_age, so not refitted: {'; '.join(last.kept)}."]
-    for edition in state.challengers:
-        lines += [f"The challenger for {edition.name} waits for `rowloom promote`, as {objection(run, edition)}."]
+        lines += [f"Changed too little to be refitted before max_age: {'; '.join(last.kept)}."]
+    lines += [waits(run, edition) for edition in state.challengers]
     if is_published and state.latest:
         lines += [f"Report: {run.destination.report(state.latest)}"]
     if run.operator_report.exists():
@@ -94,6 +93,10 @@ def summarize(run: Run, *, made: list[str], is_published: bool) -> Summary:
     if last.skipped:
         lines += [f"Not read, as they are not tables: {', '.join(last.skipped)}."]
     return conclude(run, status, lines)
+
+
+def waits(run: Run, challenger: Edition) -> str:
+    return f"The challenger for {challenger.name} waits for `rowloom promote`, as {objection(run, challenger)}."
 
 
 def _record(run: Run) -> RunRecord:

@@ -27,16 +27,19 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 Progress = Callable[[str, int, int], None]
 """Hears what the run is doing, how many fits are done, and of how many. Other work has a total of 0."""
+OPERATOR_SETTINGS = frozenset({"destination", "keep", "promotion", "exclude", "tables"})
+"""All that an operator's command reads of the configuration, so the source's variables need not be set for it."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """How a run was asked for. These are the flags of `rowloom run` that no configuration has."""
+    """How a run was asked for: the flags of `rowloom run` that no configuration has, and whether it `queues`."""
 
     accept_changes: bool = False
     is_scheduled: bool = False
     is_contest: bool = False
     refit: bool = False
+    queues: bool = False
 
     @property
     def is_insistent(self) -> bool:
@@ -121,20 +124,25 @@ def open_run(config: Config, folder: Path, request: Request | None = None) -> It
 
     An operator's command gives no source.
     """
-    private, (origin, target) = home.locate(folder), _places(config, folder)
-    if config.source:
-        check_apart(target, origin, config.schemas, private)
+    (private, name), (_, target), request = identify(config, folder), _places(config, folder), request or Request()
     staging = _staging(config.staging, folder, target) if config.staging else None
-    name = config.name or home.default_name(origin, target, private)
-    with home.open_pipeline(private, name) as pipeline, ExitStack() as services:
+    with home.open_pipeline(private, name, queues=request.queues) as pipeline, ExitStack() as services:
         # Whatever a library writes to a temporary file is then private, and is deleted with the staged data.
         services.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
         tempfile.tempdir = str(pipeline.staging)
         places = locate(config.source, folder), destination_at(target, pipeline), staging
-        run = Run(config, request or Request(), folder, pipeline, *places, services)
+        run = Run(config, request, folder, pipeline, *places, services)
         if config.source:
             services.callback(shutil.rmtree, run.checkpoints, ignore_errors=True)
         yield run
+
+
+def identify(config: Config, folder: Path) -> tuple[Path, str]:
+    """The pipeline's private state, which must lie apart from its destination, and its name."""
+    private, (origin, target) = home.locate(folder), _places(config, folder)
+    if config.source:
+        check_apart(target, origin, config.schemas, private)
+    return private, config.name or home.default_name(origin, target, private)
 
 
 def find(file: Path | None, name: str | None = None) -> home.Pipeline:

@@ -6,9 +6,19 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from rowloom.errors import InputError
@@ -25,6 +35,24 @@ def _age(value: object) -> object:
     if not (match := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *(h|hours?|d|days?|w|weeks?)?", str(value).strip().lower())):
         raise ValueError("give hours, days or weeks, such as 12h or 7d")
     return timedelta(hours=float(match[1]) * {"h": 1, "d": 24, "w": 168}[(match[2] or "d")[0]])
+
+
+def _cron(text: str) -> str:
+    if len(text.split()) != 5:
+        raise ValueError('give five cron fields, such as "0 2 * * *"')
+    return " ".join(text.split())
+
+
+def _zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError("give a zone's name, such as Europe/Lisbon")
+    return name
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"(?i)https?://[^\s/]\S*", text := url.get_secret_value().strip()):
+        raise ValueError("give a URL that starts with https:// or http://")
+    return SecretStr(text)
 
 
 class _Section(BaseModel):
@@ -79,7 +107,9 @@ class Config(_Section):
     schemas: Names = ()
     include: Names = ()
     queries: dict[str, str] = {}
-    schedule: Annotated[str, Field(pattern=r"^\S+( +\S+){4}$")] | None = None
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    webhook: Annotated[SecretStr, AfterValidator(_web_address)] | None = None
     max_age: Annotated[timedelta, BeforeValidator(_age)] = timedelta(days=7)
     promotion: Literal["automatic", "manual"] = "automatic"
     keep: int = Field(default=30, ge=1)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from rowloom import config
 from rowloom.cli import terminal
 from rowloom.errors import InputError
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, locate, without_secrets
+from rowloom.tasks.webhook import hearing_of_mistakes
 
 _HOLDS = "The refusal holds until the table's configuration changes, or until you mend its cause and run"
 _REQUEST = ("accept_changes", "scheduled", "contest", "refit")
@@ -21,7 +23,8 @@ _REQUEST = ("accept_changes", "scheduled", "contest", "refit")
 
 def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> None:
     """`arguments` are the command as it was typed."""
-    settings, folder = _configure(source, {name: value for name, value in flags.items() if name not in _REQUEST})
+    with hearing_of_mistakes(Path(source)) if _is_configuration(source) else nullcontext():
+        settings, folder = _configure(source, {name: value for name, value in flags.items() if name not in _REQUEST})
     with terminal.progress() as progress:
         from rowloom.flows.foreground import run_now
         from rowloom.flows.opening import opened
@@ -54,7 +57,7 @@ def init(source: str, flags: Mapping[str, Any]) -> None:
     path = Path("rowloom.yaml")
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and is never overwritten. Move it away, or work in another folder.")
-    if source.lower().endswith((".yaml", ".yml")):
+    if _is_configuration(source):
         raise InputError("init takes a file of data, a folder of such files or a URL, not a configuration.")
     # Snapshots may not lie inside their source.
     is_inside = Path.cwd().is_relative_to(origin := locate(source, Path.cwd()))
@@ -82,10 +85,14 @@ def clear(source: str, flags: Mapping[str, Any], table: str) -> None:
     click.echo(f"Table {table!r} will meet the gate again in the next run.")
 
 
+def _is_configuration(source: str) -> bool:
+    return source.lower().endswith((".yaml", ".yml"))
+
+
 def _configure(source: str, flags: Mapping[str, Any]) -> tuple[config.Config, Path]:
     """The configuration with the flags laid over it, and the folder where its relative paths start."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
-    if source.lower().endswith((".yaml", ".yml")):
+    if _is_configuration(source):
         settings, folder = config.read(Path(source)), Path(source).absolute().parent
         if "destination" in given:
             given["destination"] = locate(given["destination"], Path.cwd(), DESTINATION_PASSWORD)
