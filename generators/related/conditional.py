@@ -14,6 +14,8 @@ from rowloom.generators.training import marginal_of
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.labels import LabelCodec
+from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.calendars import Calendar
 from rowloom.tables.schema import CROWD, Name, TableSchema
 from rowloom.tables.storage import stored
 
@@ -22,7 +24,7 @@ CHAIN = 128
 """A longer history is drawn in pieces of this many rows, side by side, each following its first row."""
 STRAYS = 0.02
 """The share of families in which a column may vary, and still be held steady in all."""
-TRIES = 6
+SPARES = 5
 
 
 @stored("mark")
@@ -71,7 +73,8 @@ class Conditional:
         protected = codec.protect(codec.encode_features(frame), rng)
         values = codec.rules.taught(protected, rng)
         values[:, places] = protected[:, places]
-        drawn = np.setdiff1d(np.arange(len(codec.features)), places)
+        read = [place for calendar in _calendars(codec, places) for place in calendar.places]
+        drawn = np.setdiff1d(np.arange(len(codec.features)), [*places, *read])
         own = drawn[drawn < len(codec.learnt)]
         has_histories = headcount(people[siblings.positions > 0]) >= CROWD
         follows = (siblings.positions > 0)[:, None] & ~np.isnan(values[_previous(siblings)][:, own])
@@ -100,23 +103,36 @@ class Conditional:
             exact[:, place] = column.encode(known[column.name])
             values[:, place] = column.protect(exact[:, place], rng)
             exact[:, place] = values[:, place] if column.n_labels else exact[:, place]
+        for calendar in _calendars(codec, self.given):
+            calendar.apply(exact.T, self.given.tolist())
+            for place in calendar.places:
+                values[:, place] = codec.learnt[place].protect(exact[:, place], rng)
         context, is_given = self.context.encode(columns, n_rows, rng), np.isin(range(values.shape[1]), self.given)
         ends, previous = siblings.ends, _previous(siblings)
+
+        def draw(rows: Ints, follows: bool) -> tuple[Floats, np.ndarray]:
+            """The rows, and which of them obey the rules and the marks."""
+            inputs = np.hstack([values[rows], context[rows], self._lags(exact, previous[rows])])
+            drawn = np.where(is_given, exact[rows], self.follower.draw(inputs, rng)[:, : len(is_given)])
+            if follows:
+                drawn[:, self.steady] = exact[np.ix_(previous[rows], self.steady)]
+            for mark in self.marks:
+                drawn[ends[mark.is_last][rows], mark.place] = mark.value
+            drawn, holds = codec.rules.mend(drawn, rng, is_given)
+            for mark in self.marks:
+                holds &= mark.found(drawn) == ends[mark.is_last][rows]
+            return drawn, holds
+
         for turn, rows in enumerate(rounds(np.where(previous < 0, 0, (siblings.positions - 1) % CHAIN + 1))):
-            for _ in range(TRIES):
-                inputs = np.hstack([values[rows], context[rows], self._lags(exact, previous[rows])])
-                drawn = np.where(is_given, exact[rows], self.follower.draw(inputs, rng)[:, : len(is_given)])
-                if turn:
-                    drawn[:, self.steady] = exact[np.ix_(previous[rows], self.steady)]
-                for mark in self.marks:
-                    drawn[ends[mark.is_last][rows], mark.place] = mark.value
-                exact[rows], holds = codec.rules.mend(drawn, rng, is_given)
-                for mark in self.marks:
-                    holds &= mark.found(exact[rows]) == ends[mark.is_last][rows]
-                if not len(rows := rows[~holds]):
-                    break
+            exact[rows], holds = draw(rows, turn > 0)
+            if holds.all():
+                continue
+            # A draw of few rows costs as much as one of many, so all further tries are made at once.
+            rows = rows[~holds]
+            spares, holds = draw(np.tile(rows, SPARES), turn > 0)
+            exact[rows] = spares[holds.reshape(SPARES, -1).argmax(axis=0) * len(rows) + np.arange(len(rows))]
             # The rules have had their way. A row that still bears a mark takes the value of one that does not.
-            for mark in self.marks if len(rows) else ():
+            for mark in self.marks:
                 wrong = rows[mark.found(exact[rows]) & ~ends[mark.is_last][rows]]
                 exact[wrong, mark.place] = self._unmarked(mark)
         made = codec.decode(exact, seed=int(rng.integers(2**63)))
@@ -143,6 +159,18 @@ def _codec(
     if useful == rules:
         return codec
     return TableCodec.fit(frame, replace(schema, rules=useful, finds_rules=False), people, secret=secret)
+
+
+def _calendars(codec: TableCodec, given: Ints) -> list[Calendar]:
+    """Those whose date is given and never null, so that its parts are known before the row is drawn."""
+    nullable = {
+        place for place, column in enumerate(codec.learnt) if isinstance(column, NumberCodec) and column.nullable
+    }
+    return [
+        each
+        for each in codec.rules.calendars
+        if each.place in given and nullable.isdisjoint([each.place, *each.places])
+    ]
 
 
 def _previous(siblings: Siblings) -> Ints:

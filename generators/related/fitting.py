@@ -19,6 +19,7 @@ from rowloom.generators.related.model import DatabaseModel
 from rowloom.generators.related.outline import Outline, context_of
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.scopes import Scope
+from rowloom.generators.related.ties import floats
 from rowloom.generators.related.timeline import Timeline
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.generators.training import train
@@ -31,6 +32,9 @@ from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL
 from rowloom.tables.related.moments import is_moment
 from rowloom.tables.schema import CROWD, Column, Kind, Name, TableSchema
+
+LONG_TAIL = 2
+"""The skewness of an exponential distribution."""
 
 
 def fit_database(
@@ -113,7 +117,7 @@ def _fit_member(
     real = replace(real, frames=real.frames | {table: real.frames[table].assign(**sums)})
     rows = outline.order(real)
     rows = rows[is_training[rows]] if is_learnt else rows
-    context = tuple(far for edge in graph.parents(table) for far in context_of(real, edge))
+    context = tuple(far for edge in graph.parents(table) for far in context_of(real, edge, outline))
     scene, people = Scene(real.with_rows(table, rows), outline, context), pd.factorize(people[rows])[0] * is_learnt
 
     timeline = None
@@ -187,6 +191,7 @@ def _content(real: Database, scene: Scene, links: tuple[Link, ...], people: Ints
         known.pop(NEXT, None)
     kinds = {column.name: column.kind for column in whole.columns} | {NEXT: Kind.DATE}
     kinds |= {name: real.kind(outline.table, far) for name, far in (*outline.copies, *outline.borrowed)}
+    kinds |= dict.fromkeys(map(str, scene.choices), Kind.LABEL)
     rules = (*whole.rules, *outline.rules)
     ruled = {ref.column for rule in rules for ref in rule.refs} - {
         *schema.names,
@@ -198,7 +203,9 @@ def _content(real: Database, scene: Scene, links: tuple[Link, ...], people: Ints
         if name is not None and kinds[name].is_learnt
     ]
     frame = pd.DataFrame(dict(frame.items()) | known)
-    columns = (*schema.columns, *(Column(name, kinds[name]) for name in given))
+    # A short wait between two long times is better drawn before them than left to their errors, which it would inherit.
+    own = sorted(schema.columns, key=lambda column: not _is_skewed(frame[column.name], column))
+    columns = (*own, *(Column(name, kinds[name]) for name in given))
     names = {column.name for column in columns}
     schema = replace(schema, columns=columns, rules=tuple(r for r in rules if {ref.column for ref in r.refs} <= names))
     context = scene.columns(tuple(link.edge for link in links), timed=True, given=True)
@@ -208,6 +215,11 @@ def _content(real: Database, scene: Scene, links: tuple[Link, ...], people: Ints
     return train(
         frame.assign(**{PERSON: people}), replace(schema, person=(PERSON,)), generator=work.generator, **options
     )
+
+
+def _is_skewed(series: pd.Series, column: Column) -> bool:
+    is_number = column.kind is Kind.NUMBER and pd.api.types.is_numeric_dtype(series)
+    return is_number and abs(pd.Series(floats(series)).skew()) > LONG_TAIL
 
 
 def _placeholders(real: Database, scene: Scene, late: tuple[LateLink, ...]) -> Placeholders:

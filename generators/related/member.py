@@ -13,16 +13,18 @@ from rowloom.generators.related.outline import Outline, column_of
 from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.siblings import Siblings
-from rowloom.generators.related.timeline import Timeline, Window, calendar
+from rowloom.generators.related.timeline import Timeline, Window
 from rowloom.tables.crowds import Ints
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL, repeats, take
 from rowloom.tables.related.moments import seconds
+from rowloom.tables.rules import clock
 from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 
 NEXT = "time of the next row"
+CALENDAR = ("weekday", "hour", "month", "day", "days left")
 ADJUSTMENTS = 8
 SURPLUSES = (1, 2, 8)
 """Where a learnt key repeats, a table without an owner is drawn again with this many times the rows."""
@@ -53,6 +55,12 @@ class Scene:
         owner = self.database.graph.owner(self.outline.table)
         return Siblings.of(self.database.targets(owner) if owner else np.full(len(self.frame), NULL))
 
+    @property
+    def choices(self) -> list[Edge]:
+        """The keys into public tables, which are labels to the columns that follow them."""
+        graph = self.database.graph
+        return [edge for edge in graph.parents(self.outline.table) if edge.parent in graph.public]
+
     def window(self) -> Window:
         outline = self.outline
         floors, ceilings = (
@@ -69,8 +77,6 @@ class Scene:
         twice = [far for _, far in (*outline.copies, *outline.borrowed)] if given else []
         fars = [far for far in self.context if far.path[0] in edges and far not in twice]
         columns = siblings.context | {str(far): column_of(self.database, outline.table, far) for far in fars}
-        for edge in (edge for edge in links if edge.parent in self.database.graph.public):
-            columns[str(edge)] = pd.Series(self.database.targets(edge)).clip(NULL).astype(str).astype("category")
         if timed and outline.time is not None:
             times, (is_first, is_last) = seconds(self.frame[outline.time]), siblings.ends
             gaps = np.diff(times, prepend=np.nan, append=np.nan)
@@ -78,7 +84,7 @@ class Scene:
                 "gap before": np.where(is_first, np.nan, gaps[:-1]),
                 "gap after": np.where(is_last, np.nan, gaps[1:]),
             }
-            parts |= calendar(times) | ({} if given else {"time": times})
+            parts |= {name: clock.part(name, times) for name in CALENDAR} | ({} if given else {"time": times})
             columns |= {name: pd.Series(values) for name, values in parts.items()}
         return columns
 
@@ -86,6 +92,8 @@ class Scene:
         """The columns that rules may bind the drawn ones to, besides the table's own keys and time."""
         outline = self.outline
         known = {name: self.database.fetch(outline.table, far) for name, far in (*outline.copies, *outline.borrowed)}
+        for edge in self.choices:
+            known[str(edge)] = pd.Series(self.database.targets(edge)).clip(NULL).astype(str).astype("category")
         if outline.time is not None:
             known[NEXT] = take(
                 self.frame[outline.time], np.where(self.siblings.ends[1], NULL, np.arange(1, len(self.frame) + 1))

@@ -1,33 +1,39 @@
 """A learnt database, and the drawing of its tables from the parents down."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rowloom.errors import InputError
+from rowloom.generators.conditions import Where
 from rowloom.generators.model import whole_number
 from rowloom.generators.related import pointing
 from rowloom.generators.related.conditional import Conditional
+from rowloom.generators.related.conditions import meeting
+from rowloom.generators.related.finishing import add_up, typed
+from rowloom.generators.related.links import Nearest
 from rowloom.generators.related.member import Member, write_key
 from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.runner import one_blas_thread
 from rowloom.tables import dtypes, storage
-from rowloom.tables.cells import as_arrow
-from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.related import flat
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.graph import Graph
 from rowloom.tables.rules.language import Ref
 from rowloom.tables.schema import Kind, Name
 
 PILOT_PEOPLE = 200
-TRIES = 4
-MAX_GROWTH = 1000
+TRIES = 6
+MAX_GROWTH = 100
+PART_ROWS = 500_000
+"""Of all tables together, in each part that a served table is drawn in."""
+BUDGET, FEW_ROWS = 400, 50
+"""Conditions are refused once a draw shows that under one row in BUDGET meets them."""
 
 Frame = tuple[tuple[Name, pd.Series], ...]
 
@@ -103,22 +109,26 @@ class DatabaseModel:
         )
         with one_blas_thread():
             for table, member, names in zip(graph.private, self.members, seeds, strict=True):
-                factor = scale[graph.root(table)] if isinstance(scale, Mapping) else scale
+                factor = self._scale(graph.root(table), scale)
                 made = member.make(made, factor, own, self._room(table, factor, own), names, rng)
         for late in (late for member in self.members for late in member.late):
             write_key(made, late.link.edge, pointing.point_late(made, late.link, late.is_tree, late.has_one_root, rng))
         for member in reversed(self.members):
-            _add_up(made, member, rng)
+            add_up(made, member, rng)
         frames = dict(made.frames)
         for table, member, likes in zip(graph.private, self.members, self.likes, strict=True):
             for name, far in member.outline.copies:
                 made.frames[table][name] = made.fetch(table, far)
             frame = made.frames[table][graph.schema(table).names]
             frame = frame.iloc[rng.permutation(len(frame))].reset_index(drop=True)
-            frames[table] = pd.DataFrame(
-                dict(frame.items()) | {name: _typed(frame[name], like) for name, like in likes}
-            )
+            frames[table] = pd.DataFrame(dict(frame.items()) | {name: typed(frame[name], like) for name, like in likes})
         return Database(graph, frames)
+
+    def _scale(self, root: str, scale: float | Mapping[str, float]) -> float:
+        """A table that others point to by their time, such as the weather, does not shrink: holes would move them."""
+        links = (link for member in self.members for link in member.links if isinstance(link.method, Nearest))
+        least = any(link.edge.parent == root for link in links)
+        return max(scale[root] if isinstance(scale, Mapping) else scale, float(least))
 
     def _room(self, table: str, scale: float, part: Part) -> range:
         """A table without an owner has a row in every part, for others to point to."""
@@ -146,6 +156,7 @@ class DatabaseModel:
         given = (
             {content.codec.learnt[place].name for place in content.given} if isinstance(content, Conditional) else set()
         )
+        names |= {content.codec.learnt[place].name for place in content.codec.rules.parts}
         for _ in content.codec.rules.checks:
             for columns in ({ref.column for ref in check.stated.refs} for check in content.codec.rules.checks):
                 names |= columns - given if columns & (names | given) else set()
@@ -183,53 +194,44 @@ class TableModel:
     def generator(self) -> str:
         return self.database.generator
 
-    def sample(self, n_rows: int, seed: int | None = None) -> pd.DataFrame:
-        """Exactly `n_rows`, from a database that is drawn for them. Their keys point to rows that are not returned."""
-        graph, n_rows = self.database.graph, whole_number("n_rows", n_rows)
-        scale = PILOT_PEOPLE / max(self.database.member(graph.root(self.table)).n_strays, 1)
+    def sample(self, n_rows: int, seed: int | None = None, *, where: Where | None = None) -> pd.DataFrame:
+        """Exactly `n_rows`, from a database that is drawn for them. Their keys point to rows that are not returned.
+
+        Rows that do not meet `where`, which is as in `Model.sample`, are passed over.
+        """
+        return pd.concat(self.batches(n_rows, seed, where=where), ignore_index=True)
+
+    def batches(self, n_rows: int, seed: int | None = None, *, where: Where | None = None) -> Iterator[pd.DataFrame]:
+        """The rows of `sample`, in memory that does not grow with `n_rows` if the database is divisible."""
+        database, n_rows, where = self.database, whole_number("n_rows", n_rows), where or {}
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
+        schema, n_whole = database.graph.schema(self.table), sum(sum(each.n_rows(1)) for each in database.members)
+        implied = [flat.key_name(parent) for parent in database.graph.private]
+
+        def draw(scale: float, part: tuple[int, int] = (0, 1)) -> pd.DataFrame:
+            frame = database.sample(scale, seed, part).frames[self.table].drop(columns=implied, errors="ignore")
+            met = meeting(frame, schema, where)
+            if where and len(frame) > BUDGET * max(len(met), FEW_ROWS):
+                raise InputError(f"Under one row in {BUDGET} of {self.table!r} meets the conditions. Loosen them.")
+            return met
+
+        most = PART_ROWS / n_whole if database.is_divisible else np.inf
+        scale = PILOT_PEOPLE / max(database.member(database.graph.root(self.table)).n_strays, 1)
         for _ in range(TRIES):
-            if len(frame := self.database.sample(scale, seed).frames[self.table]) >= n_rows:
-                return frame[:n_rows]
+            if len(frame := draw(min(scale, most))) >= n_rows:
+                yield frame[:n_rows]
+                return
+            if scale >= most:
+                break
             scale *= min(1.2 * n_rows / max(len(frame), 1), MAX_GROWTH)
-        raise InputError(f"Table {self.table!r} has too few distinct keys or parents for {n_rows:,} rows.")
+        # Parts are drawn only until there are enough rows, so there may as well be too many.
+        count, n_met = 2 * n_rows // max(len(frame), 1) + 2, 0
+        for number in range(count if scale >= most and len(frame) else 0):
+            yield (frame := draw(most * count, (number, count))[: n_rows - n_met])
+            if (n_met := n_met + len(frame)) == n_rows:
+                return
+        cause = "rows that meet the conditions" if where else "distinct keys or parents"
+        raise InputError(f"Table {self.table!r} has too few {cause} for {n_rows:,} rows.")
 
     def save(self, folder: Path) -> None:
         storage.write(self, folder)
-
-
-def _add_up(made: Database, member: Member, rng: np.random.Generator) -> None:
-    """Set the table's totals from its children, and solve its own identities again for them."""
-    frame, totals = made.frames[member.outline.table], member.outline.totals
-    if not totals:
-        return
-    if isinstance(member.content, Placeholders):
-        frame[[total.column for total in totals]] = np.transpose([total.values(made) for total in totals])
-        return
-    codec = member.content.codec
-    values = codec.encode_features(frame)
-    numbers = {
-        column.name: (place, column) for place, column in enumerate(codec.learnt) if isinstance(column, NumberCodec)
-    }
-    for total in (total for total in totals if total.column in numbers):
-        values[:, numbers[total.column][0]] = total.values(made)
-    fixed = {*dict(member.outline.copies), *dict(member.outline.borrowed), *(total.column for total in totals)}
-    ruled = {ref.column for check in codec.rules.checks for ref in check.stated.refs}
-    free = {n: pair for n, pair in numbers.items() if n in ruled - fixed and not pair[1].scale.is_moment}
-    is_known = ~np.isin(range(values.shape[1]), [place for place, _ in free.values()])
-    values = codec.rules.mend(values, rng, is_known)[0]
-    for name in (*free, *(total.column for total in totals if total.column in numbers)):
-        place, column = numbers[name]
-        frame[name] = column.decode(values[:, place])
-
-
-def _typed(series: pd.Series, like: pd.Series) -> pd.Series:
-    """In the source's type, which a copy or a key need not have had in its parent."""
-    if series.dtype in (like.dtype, "category") or like.dtype == object:
-        return series
-    cells = (
-        as_arrow(series).cast(as_arrow(like).type)
-        if series.notna().any()
-        else pa.nulls(len(series), as_arrow(like).type)
-    )
-    is_plain = isinstance(like.dtype, np.dtype) and like.dtype.kind in "biu"
-    return dtypes.restore(cells, "arrow" if is_plain and cells.null_count else dtypes.backing(like))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -75,8 +76,8 @@ class Outline:
         return np.lexsort((np.arange(len(frame)), *keys, *([real.targets(owner)] if owner else [])))
 
 
-def context_of(real: Database, edge: Edge) -> list[Far]:
-    """The learnt columns of the parent along `edge`, and then of its own parents."""
+def context_of(real: Database, edge: Edge, outline: Outline) -> list[Far]:
+    """The learnt columns of the parent along `edge`, and then of its own parents, if they can tell anything new."""
     fars: list[Far] = []
     for path in real.graph.paths(edge.child, [edge]):
         parent = path[-1].parent
@@ -87,8 +88,11 @@ def context_of(real: Database, edge: Edge) -> list[Far]:
             for name in real.frames[parent]
             if name not in long and (path, name) != ((edge,), count_name(edge))
         ]
-    learnt = [far for far in fars if real.kind(edge.child, far).is_learnt]
-    return learnt[: MAX_CONTEXT if edge == real.graph.owner(edge.child) else MAX_CONTEXT // 2]
+    is_owner = edge == real.graph.owner(edge.child)
+    copied = [] if is_owner else dict(outline.copies).values()
+    learnt = (far for far in fars if real.kind(edge.child, far).is_learnt and far not in copied)
+    varied = (far for far in learnt if real.frames[far.ref.table][far.column].nunique(dropna=False) > 1)
+    return list(islice(varied, MAX_CONTEXT if is_owner else MAX_CONTEXT // 2))
 
 
 def column_of(database: Database, table: str, far: Far) -> pd.Series:

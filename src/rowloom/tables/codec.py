@@ -14,7 +14,7 @@ from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.encoded import Encoded
 from rowloom.tables.rules.finding import find
-from rowloom.tables.rules.language import NullTogether, Rule
+from rowloom.tables.rules.language import NullTogether, Parts, Rule
 from rowloom.tables.rules.rulebook import Rulebook
 from rowloom.tables.schema import CROWD, Kind, Name, TableSchema
 from rowloom.tables.storage import stored
@@ -109,6 +109,8 @@ class TableCodec:
         broken = {rule: np.zeros(len(frame), bool) for rule in self.schema.rules}
         columns = self.encode(frame).T if broken else np.empty((0, 0))
         broken |= {check.stated: check.broken(columns) for check in self.rules.checks if check.stated in broken}
+        declared = (rule for rule in self.schema.rules if isinstance(rule, Parts))
+        broken |= {rule: each.broken(columns) for rule, each in zip(declared, self.rules.calendars, strict=False)}
         for rule in (rule for rule in broken if isinstance(rule, NullTogether)):
             are_null = frame[[ref.column for ref in rule.refs]].isna()
             broken[rule] = (are_null.any(axis=1) & ~are_null.all(axis=1)).to_numpy()

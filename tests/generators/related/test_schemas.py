@@ -241,3 +241,46 @@ def test_what_is_steady_in_a_long_history_stays_so(rng):
     trips = pd.DataFrame({"van_id": vans["van_id"].repeat(150).to_numpy(), "km": rng.gamma(3, 9, 18_000).round()})
     made = synthesize({"vans": vans, "trips": trips.assign(fuel=np.array(list("abc"))[trips["van_id"] % 3])}).trips
     assert (made.groupby("van_id")["fuel"].nunique() == 1).all() and made["fuel"].nunique() == 3
+
+
+def test_a_childs_columns_keep_to_its_time_and_to_its_pair_of_public_keys(rng):
+    ports = pd.DataFrame({"code": [f"P{i:02}" for i in range(12)]})
+    boats = pd.DataFrame({"boat_id": np.arange(600) + 1})
+    start, end, km = rng.integers(3, size=4000), rng.integers(3, 12, 4000), rng.integers(50, 900, (3, 12))
+    at = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(365 * 24, size=4000), "h"))
+    trips = pd.DataFrame({"boat_id": rng.integers(1, 601, 4000), "at": at, "month": at.dt.month, "day": at.dt.day})
+    trips = trips.assign(start=ports["code"][start].array, end=ports["code"][end].array, km=km[start, end])
+    keys = [refers("boats", "boat_id"), refers("ports", "start", to=["code"]), refers("ports", "end", to=["code"])]
+    frames = {"ports": ports, "boats": boats, "trips": trips}
+    made = synthesize(frames, ports={"public": True}, trips={"references": keys}).trips
+    assert made["month"].equals(made["at"].dt.month) and made["day"].equals(made["at"].dt.day)
+    assert len(made.merge(trips[["start", "end", "km"]].drop_duplicates())) == len(made) > 3500
+
+
+def test_short_gaps_and_working_hours_both_hold_so_what_depends_on_them_is_not_biased(rng):
+    """A van's tours are at least three hours apart, by day. The later ones in a day run late."""
+    tours = pd.DataFrame({"van_id": np.arange(9000) % 300 + 1, "day": rng.integers(90, size=9000)}).drop_duplicates()
+    tours = tours.assign(hour=rng.integers(6, 10, len(tours)))
+    tours = tours.loc[tours.index.repeat(rng.integers(1, 4, len(tours)))]
+    turn = tours.groupby(level=0).cumcount().to_numpy()
+    hours = 24 * tours["day"] + tours["hour"] + 4 * turn + rng.integers(2, size=len(tours))
+    tours = tours[["van_id"]].assign(at=pd.Timestamp("2024-01-01") + pd.to_timedelta(hours.array, "h"))
+    tours = tours.assign(late=rng.exponential(2 + 20 * (turn > 0)).round()).reset_index(drop=True)
+    made = synthesize({"vans": pd.DataFrame({"van_id": np.arange(300) + 1}), "tours": tours}).tours
+    gaps = made.sort_values("at").groupby("van_id")["at"].diff().dropna()
+    assert (gaps < pd.Timedelta(hours=3)).mean() < 0.03 and made["at"].dt.hour.between(6, 18).mean() > 0.97
+    assert made["late"].mean() == pytest.approx(tours["late"].mean(), rel=0.08)
+
+
+def test_a_served_table_meets_conditions_in_batches_whose_keys_never_repeat(monkeypatch):
+    monkeypatch.setattr("rowloom.generators.related.model.PART_ROWS", 2000)
+    served = TableModel(learn(hospital(400)), "admissions")
+    where = {"ward": ["heart", "lungs"], "nights": (3, None), "admitted": ("2023-01-01", "2024-06-30")}
+    batches = list(served.batches(700, seed=1, where=where))
+    made = pd.concat(batches)
+    assert len(batches) > 1 and len(made) == 700 and made["admission_id"].is_unique
+    assert set(made["ward"]) == {"heart", "lungs"} and made["nights"].min() == 3
+    assert made["admitted"].between(*where["admitted"]).all()
+    for where, message in ({"nights": 999}, "too few rows that meet"), ({"patient_id": 1}, "made anew"):
+        with pytest.raises(InputError, match=message):
+            served.sample(10, seed=1, where=where)

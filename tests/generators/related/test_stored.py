@@ -18,4 +18,6 @@ def test_a_stored_database_still_draws_its_tables(folder):
         admissions.groupby("patient_id")["nights"].sum().reindex(patients.index, fill_value=0) == patients["nights"]
     ).all()
     assert (admissions["first"] == (admissions["stay"] == 1)).all()
+    assert (admissions["weekday"] == admissions["admitted"].dt.day_name()).all()
+    assert admissions["admitted"].dt.hour.between(8, 17).mean() > 0.95
     assert len(model.sample(50, seed=0)) == 50

@@ -89,3 +89,10 @@ def test_chance_gives_no_rule(n_rows, n_columns):
 def test_a_few_people_with_many_rows_give_no_rule():
     people = noise(np.random.default_rng(0), 40, 30).assign(customer_id=range(40))
     assert found(pd.concat([people] * 50, ignore_index=True)) == []
+
+
+def test_what_only_two_labels_decide_together_is_found():
+    rng = np.random.default_rng(0)
+    start, end = rng.integers(4, size=N), rng.integers(12, size=N)
+    trips = {"start": [f"s{i}" for i in start], "end": [f"e{i}" for i in end], "fare": cents(rng)}
+    assert found(pd.DataFrame(trips | {"km": rng.integers(900, size=(4, 12))[start, end]})) == ["fixed(start, end, km)"]

@@ -43,6 +43,11 @@ def unfold(draft: Draft, public: Collection[str], declared: Collection[str]) -> 
                     draft.schemas[middle] = replace(draft.schemas[middle], person=draft.schemas[parent].key)
 
 
+def key_name(table: str) -> str:
+    """The column that is added to join an implied table."""
+    return f"key of {table}"
+
+
 def _is_shared(draft: Draft, key: ForeignKey) -> bool:
     is_person = key.to == draft.schemas[key.parent].person and len(key.to) == 1
     return is_person and repeats(draft.frames[key.parent], key.to).mean() > SHARED
@@ -91,7 +96,7 @@ def _extract(draft: Draft, table: str, by: tuple[Name, ...], groups: np.ndarray)
     """A table with a row for each of the `groups`, to which `table` points by a new column."""
     frame, schema = draft.frames[table], draft.schemas[table]
     name = f"{table} by {'+'.join(map(str, by))}"
-    key = Column(f"key of {name}", Kind.KEY)
+    key = Column(key_name(name), Kind.KEY)
     fixed = {column.name for column in schema.columns if determines(groups, hashes(frame, [column.name]))}
     moved = [each for each in draft.keys if each.table == table != each.parent and set(each.columns) <= fixed]
     fixed -= {name for each in draft.keys if each.table == table and each not in moved for name in each.columns} - set(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from rowloom.errors import InputError
-from rowloom.tables.rules.language import Comparison, NullTogether, Ref, Rule, Sum, leaves, parse
+from rowloom.tables.rules.language import Comparison, NullTogether, Parts, Ref, Rule, Sum, leaves, parse
 from rowloom.tables.schema import Kind, Name
 
 
@@ -49,6 +49,8 @@ def _is_outer(rule: Rule, kinds: Mapping[Name, Kind]) -> bool:
 
 
 def _check_kinds(rule: Rule, kinds: Mapping[Name, Kind], place: str) -> None:
+    if isinstance(rule, Parts) and (kinds[rule.refs[0].column] != Kind.DATE or rule.refs[0] in rule.refs[1:]):
+        raise InputError(f"{place}: calendar() takes a date or a timestamp first, and then its parts.")
     for name in () if isinstance(rule, NullTogether) else (ref.column for ref in rule.refs):
         if not kinds[name].is_learnt:
             raise InputError(

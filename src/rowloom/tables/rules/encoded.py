@@ -42,11 +42,15 @@ class Encoded:
         return {place: codec for place, codec in enumerate(self.codecs) if isinstance(codec, NumberCodec)}
 
     @property
-    def probe(self) -> Floats:
-        """The columns of enough rows to judge their shapes by."""
-        return self.columns[:, :: len(self.people) // PROBE_ROWS + 1]
+    def thinned(self) -> Self:
+        """Enough rows to judge the columns' shapes by."""
+        return self.take(slice(None, None, len(self.people) // PROBE_ROWS + 1))
 
-    def take(self, rows: Ints) -> Self:
+    @property
+    def probe(self) -> Floats:
+        return self.thinned.columns
+
+    def take(self, rows: Ints | slice) -> Self:
         return replace(self, columns=self.columns[:, rows], people=self.people[rows])
 
     def helper(self, name: str, values: Floats) -> NumberCodec:

@@ -7,7 +7,7 @@ only if shuffling any one of its columns among the sampled people would break it
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain, combinations, islice
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,12 @@ import pyarrow as pa
 
 from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.labels import LabelCodec
-from rowloom.tables.rules import screens
+from rowloom.tables.rules import clock, screens
+from rowloom.tables.rules.calendars import SPELT, Calendar, find_zone
 from rowloom.tables.rules.combinations import Combination
 from rowloom.tables.rules.comparisons import Check, schedule
 from rowloom.tables.rules.encoded import Encoded
-from rowloom.tables.rules.language import Comparison, Expression, Fixed, NullTogether, Operation, Ref, Rule
+from rowloom.tables.rules.language import Comparison, Expression, Fixed, NullTogether, Operation, Parts, Ref, Rule
 from rowloom.tables.rules.ordering import reachable
 from rowloom.tables.rules.rulebook import bind
 from rowloom.tables.scales import DAY
@@ -30,6 +31,8 @@ EVIDENCE = 30
 """Chance gives so much about once in e^30 tries, and 500 columns offer e^19 candidates."""
 MAX_RULES = 200
 """Of each kind."""
+MAX_PAIRED = 16
+"""Of the labels, so many of the finest are tried in pairs."""
 MANY_VALUES = 20
 """A column with fewer is no rounded result, however near it lies to one."""
 HUGE = 1e100
@@ -46,24 +49,29 @@ def find(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule]) -> list
         return []
     sample, checks = source.take(rows), bind(declared, source)
     combined = [{source.places[ref.column] for ref in rule.refs} for rule in declared if isinstance(rule, Fixed)]
-    n_declared, settled = len(checks), set().union(*combined)
+    calendars = [[source.places[ref.column] for ref in rule.refs] for rule in declared if isinstance(rule, Parts)]
+    n_checks, n_calendars = len(checks), len(calendars)
+    calendars += _calendars(source, sample, {place for _, *parts in calendars for place in parts})
+    parts = {place for _, *places in calendars for place in places}
+    settled = parts.union(*combined)
     numbers = [
         place
         for place, codec in source.numbers.items()
         if codec.low < codec.high and not codec.scale.origin and not codec.scale.has_infinity
         if np.nanmax(np.abs(source.columns[place])) < HUGE
     ]
-    checks += islice(_identities(source, sample, numbers, checks, settled), MAX_RULES)
+    checks += islice(_identities(source, sample, numbers, checks, settled, calendars), MAX_RULES)
     steps = schedule(checks, settled, source.numbers)
-    free = sorted(set(range(source.n_learnt)) - {place for _, place in steps})
+    free = sorted(set(range(source.n_learnt)) - {place for _, place in steps} - parts)
     fixed = list(islice(_combinations(frame.iloc[rows], replace(source, crowd=CROWD), free, combined), MAX_RULES))
-    tied = [*combined, *fixed]
+    tied = [*combined, *fixed, *map(set, calendars)]
     inputs: dict[int, set[int]] = {}
     for check, place in steps:
         inputs[place] = set(check.places).union(*(inputs.get(other, ()) for other in check.places))
         tied += [{place, other} for other in inputs[place]]
     return [
-        *(check.stated for check in checks[n_declared:]),
+        *(Parts(_refs(source, places)) for places in calendars[n_calendars:]),
+        *(check.stated for check in checks[n_checks:]),
         *islice(_orderings(source, sample, numbers, checks, tied), MAX_RULES),
         *(Fixed(_refs(source, sorted(places))) for places in fixed),
         *islice(_null_groups(frame, source, declared), MAX_RULES),
@@ -86,8 +94,40 @@ def _null_groups(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule])
     return (NullTogether(tuple(refs)) for refs in groups.values() if refs[1:] and not any(set(refs) <= s for s in said))
 
 
+def _calendars(source: Encoded, sample: Encoded, declared: Collection[int]) -> Iterator[list[int]]:
+    """Each is a date followed by its parts. The finest dates come first, since a day may be a part of a timestamp."""
+    free = [place for place in range(source.n_learnt) if place not in declared]
+    dates = {place: codec.scale.spacing for place, codec in source.numbers.items() if codec.scale.is_moment}
+    for place in (place for place in sorted(dates, key=dates.__getitem__) if place in free):
+        others = [other for other in free if other != place and (other not in dates or dates[place] < DAY)]
+        dated = sample.columns[:, ~np.isnan(sample.columns[place])]
+        x, columns = dated[place], dated[others]
+        if len(x) < EVIDENCE or not others:
+            continue
+        local, is_part = x + clock.offsets(find_zone(place, others, source), x), np.zeros(len(others), bool)
+        codes = [pd.factorize(column, use_na_sentinel=False)[0] for column in columns]
+        for name in clock.PARTS:
+            values = clock.part(name, local)
+            n_telling = ((columns == values) & (values != np.roll(values, 1))).sum(axis=1)
+            is_part |= ((columns == values) | np.isnan(columns)).all(axis=1) & (n_telling >= EVIDENCE)
+            if name in SPELT:
+                strays, _, new = screens.pairings(np.array([pd.factorize(values)[0], *codes]), 0)[:, 1:]
+                is_part |= (strays == 0) & (new >= EVIDENCE)
+        if is_part.any():
+            calendar = Calendar.fit(place, np.compress(is_part, others).tolist(), source)
+            shares, faults = calendar.shares(source.probe), calendar.faults(source.columns).any(axis=1)
+            parts = [part for part in np.compress(~faults, calendar.places).tolist() if shares[part] >= KEPT_SHARE]
+            free[:] = [other for other in free if other not in parts]
+            yield from [[place, *parts]] * bool(parts)
+
+
 def _identities(
-    source: Encoded, sample: Encoded, numbers: Sequence[int], known: Sequence[Check], settled: Collection[int]
+    source: Encoded,
+    sample: Encoded,
+    numbers: Sequence[int],
+    known: Sequence[Check],
+    settled: Collection[int],
+    calendars: Sequence[list[int]],
 ) -> Iterator[Check]:
     """Each has a column of its own to be solved for, so none follows from the others."""
     accepted, scales = list(known), [source.numbers[place].scale for place in numbers]
@@ -99,6 +139,9 @@ def _identities(
     for forms in chain(_triples(columns, slacks, refs), _sums(columns, slacks, n_values, refs)):
         check = next((c for form in forms if not (c := Check.bind(form, sample)).broken(sample.columns).any()), None)
         if not check or (check.slack and n_values[numbers.index(check.places[0])] < MANY_VALUES):
+            continue
+        # A date is nearly a weighted sum of its own parts.
+        if any(date in check.places and set(parts) & set(check.places) for date, *parts in calendars):
             continue
         if _has_evidence(check, sample) and len(schedule([*accepted, check], settled, source.numbers)) > n_solved:
             check = Check.bind(check.stated, source)
@@ -187,7 +230,8 @@ def _orderings(
 def _combinations(
     sample: pd.DataFrame, source: Encoded, free: Sequence[int], declared: Sequence[set[int]]
 ) -> Iterator[set[int]]:
-    """A column with those that it decides, such as a postcode's town, and then pairs of labels that often never meet.
+    """A column with those that it decides, such as a postcode's town; two labels with what only both decide, such as
+    a route's length; and then pairs of labels that often never meet.
 
     None joins two columns that others already link, so the combinations form no circle.
     """
@@ -200,13 +244,23 @@ def _combinations(
     for places in declared:
         link(places)
     is_label, pairs = np.array([isinstance(source.codecs[place], LabelCodec) for place in free]), []
-    for x in np.argsort([-column.max() for column in codes], kind="stable"):
+    finest_first, is_open = np.argsort([-column.max() for column in codes], kind="stable").tolist(), {}
+    for x in finest_first:
         strays, lone, new = screens.pairings(codes, x)
+        is_open[x] = (strays >= EVIDENCE) | (codes.max(axis=1) > codes[x].max())
         decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new))
         is_sparse = is_label & is_label[x] & (lone == 0) & (new >= max(EVIDENCE, len(sample) // 20))
         pairs += [(new[y], {free[x], free[y]}) for y in np.flatnonzero(is_sparse).tolist()]
         places = {free[x], *(free[y] for y in decided.tolist())}
         if len(set(group[list(places)])) > 1 and Combination.fit(places, source).share >= KEPT_SHARE:
+            link(places)
+            yield places
+    for a, b in combinations([x for x in finest_first if is_label[x]][:MAX_PAIRED], 2):
+        both = pd.factorize(codes[a] * len(sample) + codes[b])[0]
+        strays, _, new = screens.pairings(np.vstack([codes, both]), len(codes))[:, :-1]
+        decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new) & is_open[a] & is_open[b]).tolist()
+        places = {free[y] for y in decided if group[free[y]] not in (group[free[a]], group[free[b]])}
+        if places and Combination.fit(places := {free[a], free[b], *places}, source).share >= KEPT_SHARE:
             link(places)
             yield places
     for _, places in sorted(pairs, key=lambda pair: -pair[0])[: 10 * MAX_RULES]:

@@ -109,8 +109,17 @@ class NullTogether(_Group):
     """In each row, either all the columns are null or none is."""
 
 
-Rule = Comparison | Fixed | NullTogether
-_GROUPS: dict[str, type[Fixed | NullTogether]] = {"fixed": Fixed, "null_together": NullTogether}
+@stored("rule-parts")
+class Parts(_Group):
+    """The columns after the first spell parts of its date or time."""
+
+
+Rule = Comparison | Fixed | NullTogether | Parts
+_GROUPS: dict[str, type[Fixed | NullTogether | Parts]] = {
+    "fixed": Fixed,
+    "null_together": NullTogether,
+    "calendar": Parts,
+}
 
 
 def parse(text: str) -> tuple[Rule, ...]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from rowloom.tables.crowds import Floats, Ints, headcount, spikes
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.clock import local_days
 from rowloom.tables.rules.encoded import Draft, Encoded, spread
-from rowloom.tables.rules.rhythm import Week, local_days
+from rowloom.tables.rules.rhythm import Week
 from rowloom.tables.scales import DAY
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored

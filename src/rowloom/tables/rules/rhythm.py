@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from rowloom.tables.crowds import Floats, Ints, headcount, holders, points, spikes
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.clock import local_days, offsets, zone_of
 from rowloom.tables.rules.encoded import Draft, Encoded, Mask
 from rowloom.tables.scales import DAY
 from rowloom.tables.schema import CROWD
@@ -97,7 +96,7 @@ class Rhythm:
     def measure(self, columns: Floats) -> Floats:
         x, usual = columns[self.place], self._usual(columns)
         clock = np.full(len(x), np.nan)
-        since_midnight = (x[usual] + _offsets(self.codec, x[usual]) - self._phase) % DAY
+        since_midnight = (x[usual] + offsets(zone_of(self.codec), x[usual]) - self._phase) % DAY
         clock[usual] = np.rint(since_midnight / self.codec.scale.spacing)
         return clock
 
@@ -133,18 +132,6 @@ class Rhythm:
         return ~np.isnan(columns[self.place]) & ~np.isin(columns[self.place], self.spikes)
 
     def _moments(self, local: Floats | Ints) -> Floats:
-        moments = local - _offsets(self.codec, local - _offsets(self.codec, local))
+        zone = zone_of(self.codec)
+        moments = local - offsets(zone, local - offsets(zone, local))
         return np.clip(self.codec.scale.snap(moments), *self.bounds)
-
-
-def local_days(codec: NumberCodec, moments: Floats) -> Ints:
-    """The number of each moment's day, in the column's zone."""
-    return ((moments + _offsets(codec, moments)) // DAY).astype(np.int64)
-
-
-def _offsets(codec: NumberCodec, moments: Floats | Ints) -> Floats:
-    """How many seconds the column's zone is ahead of UTC at each moment."""
-    if not (zone := getattr(codec.scale.type, "tz", None)):
-        return np.zeros(len(moments))
-    seconds = np.floor(moments).astype(np.int64)
-    return pc.local_timestamp(pa.array(seconds, pa.timestamp("s", zone))).view(pa.int64()).to_numpy() - seconds

@@ -11,10 +11,11 @@ import numpy as np
 from rowloom.errors import InputError
 from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.numbers import NumberCodec
+from rowloom.tables.rules.calendars import Calendar
 from rowloom.tables.rules.combinations import Combination, mend_all
 from rowloom.tables.rules.comparisons import Check, schedule
 from rowloom.tables.rules.encoded import Draft, Encoded, Mask, Ranges
-from rowloom.tables.rules.language import Comparison, Fixed, NullTogether, Rule
+from rowloom.tables.rules.language import Comparison, Fixed, NullTogether, Parts, Rule
 from rowloom.tables.rules.nulls import Nulls
 from rowloom.tables.rules.ordering import Order
 from rowloom.tables.rules.rhythm import Rhythm
@@ -35,6 +36,7 @@ class Rulebook:
     numbers: tuple[tuple[int, NumberCodec], ...]
     nulls: tuple[Nulls, ...]
     rhythms: tuple[Rhythm, ...]
+    calendars: tuple[Calendar, ...]
     combinations: tuple[Combination, ...]
     checks: tuple[Check, ...]
     order: Order
@@ -52,8 +54,10 @@ class Rulebook:
                 raise InputError(
                     f"Table {schema.name!r}: no combination in the rule '{rule}' is shared by {source.crowd} people."
                 )
+        calendars = tuple(_calendar(schema.name, rule, source) for rule in rules if isinstance(rule, Parts))
+        parts = {place for calendar in calendars for place in calendar.places}
         combined = {place for combination in combinations for place in combination.places}
-        derived = {place for _, place in schedule(checks, combined, source.numbers)}
+        derived = parts | {place for _, place in schedule(checks, combined | parts, source.numbers)}
         rhythms, helper = [], len(source.codecs)
         for place in source.numbers:
             if place not in derived and (rhythm := Rhythm.fit(place, source, helper)):
@@ -62,10 +66,10 @@ class Rulebook:
         order = Order.fit([check for check in checks if check.is_ordering], source, combined | derived, helper)
         nulls = tuple(Nulls.fit(names, source) for names in _joined(r for r in rules if isinstance(r, NullTogether)))
         numbers = tuple((place, source.numbers[place]) for place in sorted({p for c in checks for p in c.places}))
-        return cls(tuple(found), numbers, nulls, tuple(rhythms), tuple(combinations), tuple(checks), order)
+        return cls(tuple(found), numbers, nulls, tuple(rhythms), calendars, tuple(combinations), tuple(checks), order)
 
     def __bool__(self) -> bool:
-        return bool(self.nulls or self.rhythms or self.combinations or self.checks)
+        return bool(self.nulls or self.rhythms or self.calendars or self.combinations or self.checks)
 
     @property
     def helpers(self) -> tuple[NumberCodec, ...]:
@@ -111,20 +115,22 @@ class Rulebook:
 
     def breaks(self, values: Floats) -> Ints:
         """How many rules each row breaks."""
-        parts: tuple[Nulls | Combination | Check | Order, ...] = (
-            *self.nulls,
-            *self.combinations,
-            *self.checks,
-            self.order,
-        )
-        return np.sum([part.broken(values.T) for part in parts], axis=0)
+        parts: list[Nulls | Calendar | Combination | Check | Order] = [*self.nulls, *self.calendars, *self.combinations]
+        return np.sum([part.broken(values.T) for part in (*parts, *self.checks, self.order)], axis=0)
 
     def derived(self, values: Floats) -> Mask:
-        """Which cells an identity gives from others. Those are not drawn, so no bound binds them."""
+        """Which cells an identity or a calendar gives from others. Those are not drawn, so no bound binds them."""
         is_derived = np.zeros(values.shape, bool)
         for check, place in self._usual_schedule:
             is_derived[:, place] = ~np.isnan(check.solve(place, values.T)) & ~check.broken(values.T)
+        for calendar in self.calendars:
+            is_derived[:, calendar.places] = (~calendar.faults(values.T) & ~np.isnan(values[:, calendar.place])).T
         return is_derived
+
+    @cached_property
+    def parts(self) -> set[int]:
+        """The columns that calendars give."""
+        return {place for calendar in self.calendars for place in calendar.places}
 
     @cached_property
     def _numbers(self) -> dict[int, NumberCodec]:
@@ -133,14 +139,16 @@ class Rulebook:
     @cached_property
     def _places(self) -> list[int]:
         groups = [nulls.places for nulls in self.nulls] + [each.places for each in self.combinations]
-        return sorted({rhythm.place for rhythm in self.rhythms}.union(self._numbers, *groups))
+        dates = {rhythm.place for rhythm in self.rhythms} | {calendar.place for calendar in self.calendars}
+        return sorted(dates.union(self._numbers, self.parts, *groups))
 
     @cached_property
     def _usual_schedule(self) -> list[tuple[Check, int]]:
-        return schedule(self.checks, {place for each in self.combinations for place in each.places}, self._numbers)
+        return schedule(self.checks, self.parts.union(*(each.places for each in self.combinations)), self._numbers)
 
     def _mend(self, columns: Floats, known: Collection[int], ranges: Ranges, rng: np.random.Generator) -> Mask:
-        draft, derived = Draft(columns, self._numbers, set(known), ranges, rng), {p for _, p in self._usual_schedule}
+        draft = Draft(columns, self._numbers, set(known), ranges, rng)
+        derived = self.parts | {place for _, place in self._usual_schedule}
         for nulls in self.nulls:
             nulls.mend(draft)
         for rhythm in self.rhythms:
@@ -150,6 +158,12 @@ class Rulebook:
             columns[place] = self._numbers[place].settle(columns[place])
         draft.settled |= ranges.keys() - derived
         drawn = columns.copy() if self.order.places else columns
+        for calendar in self.calendars:
+            if calendar.place not in known:
+                calendar.steer(draft)
+            self.order.settle({calendar.place} - derived, draft, drawn)
+            calendar.apply(columns, known)
+            draft.settled.update(calendar.places)
         mend_all(self.combinations, columns, draft.settled, rng)
         for check, place in schedule(self.checks, draft.settled, self._numbers):
             self.order.settle(set(check.places) - {place}, draft, drawn)
@@ -157,6 +171,9 @@ class Rulebook:
             np.copyto(columns[place], solved, where=~np.isnan(solved + columns[place]))
             draft.settled.update(check.places)
         self.order.settle(self.order.places, draft, drawn)
+        # An identity or a combination may have moved a date since.
+        for calendar in self.calendars:
+            calendar.apply(columns, known)
         holds = np.ones(columns.shape[1], bool)
         for place in free:
             x, codec = columns[place], self._numbers[place]
@@ -174,6 +191,15 @@ def bind(rules: Iterable[Rule], source: Encoded) -> list[Check]:
     return [
         Check.bind(c, source) for c in comparisons if all(source.places[r.column] in source.numbers for r in c.refs)
     ]
+
+
+def _calendar(table: str, rule: Parts, source: Encoded) -> Calendar:
+    place, *others = (source.places[ref.column] for ref in rule.refs)
+    if place in source.numbers and source.numbers[place].scale.is_moment:
+        calendar = Calendar.fit(place, others, source)
+        if all(calendar.shares(source.probe).get(other, 0) > 0.5 for other in others):
+            return calendar
+    raise InputError(f"Table {table!r}: most rows break the rule '{rule}'. Correct the rule.")
 
 
 def _joined(rules: Iterable[NullTogether]) -> list[list[Name]]:
