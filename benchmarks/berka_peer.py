@@ -1,9 +1,11 @@
 """MOSTLY AI's SDK on the Parquet tables in a folder. It runs in the peers' environment, and adds two samples."""
 
 import json
+import os
 import resource
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +15,10 @@ CONTEXTS = {"disp": "account", "loan": "account", "order": "account", "trans": "
 
 
 def cpu_seconds():
+    """The SDK trains and samples in processes that it never waits for, and a child counts only once waited for."""
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
