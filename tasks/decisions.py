@@ -86,6 +86,15 @@ def _reference_data(
 
     open_ = [name for name in frames if name not in public and not config.table(name).accept]
     found = {name for name in open_ if is_pairing(name) or looks_like_reference(frames[name], schemas[name])}
+    # What a list of things points to, as an album does to its artist, is one too unless it looks personal.
+    lists = {name for name in found | public if not is_pairing(name)}
+    while more := {
+        key.parent
+        for key in keys
+        if key.table in lists and key.parent in open_ and key.parent not in lists
+        if looks_like_reference(frames[key.parent], schemas[key.parent], is_catalogued=True)
+    }:
+        found, lists = found | more, lists | more
     while tied := {key.table for key in keys if key.table in found and key.parent not in found | public}:
         found -= tied
     return found

@@ -1,6 +1,7 @@
 """What a run needs to know of its tables before it trains: their nature, and whether they changed."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from math import gcd
 
@@ -22,12 +23,16 @@ _PERSONAL = (
     *(headings.PERSON, headings.PERSON_ID, headings.PERSON_NUMBER, headings.ACCOUNT, headings.LOGIN),
     *(headings.GIVEN_NAME, headings.FAMILY_NAME, headings.FULL_NAME),
 )
+_CATALOGUE = re.compile(r"(^|_)(playlist|collection|catalog(ue)?|topic|theme|tag|book|song|film|publisher|unit)$")
 _SHORT_LIST, _LONG_LIST = 500, 10_000
 _NULL = np.uint64(0xD6E8FEB86659FD93)
 
 
-def looks_like_reference(frame: pd.DataFrame, schema: TableSchema) -> bool:
-    """Whether the table lists things by name, such as countries or genres, and says nothing about people."""
+def looks_like_reference(frame: pd.DataFrame, schema: TableSchema, *, is_catalogued: bool = False) -> bool:
+    """Whether the table lists things by name, such as countries or genres, and says nothing about people.
+
+    One that reference data points to `is_catalogued`, which speaks for it as a telling name does.
+    """
     subject = headings.singular(schema.name)
     if len(frame) > _LONG_LIST or headings.PERSON.search(subject):
         return False
@@ -38,7 +43,8 @@ def looks_like_reference(frame: pd.DataFrame, schema: TableSchema) -> bool:
     names = [column for column in columns if column.is_text and column.n_distinct >= 0.75 * len(frame)]
     if any(map(holds_names, names)):
         return False
-    is_of_things, kinds = bool(headings.THING.search(subject)), set(columns.values())
+    is_of_things = is_catalogued or any(pattern.search(subject) for pattern in (headings.THING, _CATALOGUE))
+    kinds = set(columns.values())
     if len(frame) >= _SHORT_LIST:
         return is_of_things and Kind.DATE not in kinds and any(column.is_named(headings.ANY_NAME) for column in names)
     # A wrong yes suggests copying people's rows, so a table whose name says nothing must be a bare list.
