@@ -39,7 +39,7 @@ def write(path: Path, n_rows: int) -> None:
 
 
 def measure(source: Path) -> tuple[float, float]:
-    """Wall and CPU seconds. The kernel keeps each process's peak, and it is read five times a second."""
+    """Wall and CPU seconds. The kernel keeps each process's peak, and it is read each second."""
     peaks, seconds, began = {}, {}, time.perf_counter()
     with tempfile.TemporaryDirectory(dir=source.parent) as folder:
         run = psutil.Popen([PROGRAMS / "rowloom", "run", source, "--to", "out"], cwd=folder, stdout=subprocess.PIPE)
@@ -49,7 +49,7 @@ def measure(source: Path) -> tuple[float, float]:
                     status = Path(f"/proc/{process.pid}/status").read_text()
                     peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) // 1024
                     seconds[process.pid] = sum(process.cpu_times()[:2])
-            time.sleep(0.2)
+            time.sleep(1)
         wall = time.perf_counter() - began
         print(run.stdout.read().decode())
         if run.returncode:

@@ -2,7 +2,7 @@
 people than on control people, and refuses when that bound is above its limit."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -36,25 +36,30 @@ class Forbidden:
 
 @dataclass(frozen=True)
 class Ratio:
-    """`a` hits among `n` training people against `b` among `m` control people. Hits that both have cancel."""
+    """`a` hits among `n` training people against `b` among `m` control people. Hits that both have cancel.
+
+    `bits` say which people of each side were hit.
+    """
 
     a: int
     n: int
     b: int
     m: int
     limit: float
-    people: tuple[Mask, Mask] | None = field(default=None, compare=False, repr=False)
+    bits: tuple[np.ndarray, np.ndarray] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, hit: Mask, trained: Mask, limit: float) -> Self:
         counts = (hit & trained, trained, hit & ~trained, ~trained)
         a, n, b, m = (int(count.sum()) for count in counts)
-        return cls(a, n, b, m, limit, (hit, trained))
+        return cls(a, n, b, m, limit, (np.packbits(hit[trained]), np.packbits(hit[~trained])))
 
     def __or__(self, other: Self) -> Self:
         """The same people's hits in either of two parts of an output."""
-        assert self.people is not None and other.people is not None
-        return self.of(self.people[0] | other.people[0], self.people[1], self.limit)
+        assert self.bits and other.bits
+        bits = self.bits[0] | other.bits[0], self.bits[1] | other.bits[1]
+        a, b = (int(np.bitwise_count(side).sum()) for side in bits)
+        return replace(self, a=a, b=b, bits=bits)
 
     def margin(self, alpha: float) -> float:
         return self._bound(self.a, alpha) - self.limit

@@ -45,3 +45,8 @@ def test_risk_joins_two_wilson_intervals():
     p, q = (stats.binomtest(*side).proportion_ci(0.95, "wilson") for side in ((56, 70), (48, 80)))
     lower = 0.2 - np.hypot(0.8 - p.low, q.high - 0.6)
     assert Risk(success, trained, 0).margin(0.025) == pytest.approx(100 * lower / 0.4)
+
+
+def test_a_person_who_is_hit_in_two_partitions_counts_once():
+    one, other, trained = np.random.default_rng(0).random((3, 999)) < 0.4
+    assert Ratio.of(one, trained, 1.5) | Ratio.of(other, trained, 1.5) == Ratio.of(one | other, trained, 1.5)
