@@ -106,6 +106,12 @@ def exclusions(config: Config) -> Exclusions:
 
 @step("Reading the source", once=True)
 def ingest(run: Run) -> Intake:
+    intake = _stage(run)
+    pa.default_memory_pool().release_unused()
+    return intake
+
+
+def _stage(run: Run) -> Intake:
     read_at, secret = datetime.now(UTC), run.pipeline.keyed("sample").encode()
     source = _read(run, secret)
     new = [name for table in source.tables.values() for name in _newcomers(run, table)]

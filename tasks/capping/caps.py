@@ -6,6 +6,8 @@ from rowloom.expectations.privacy.size import MIN_PEOPLE
 
 FEWEST = 2 * MIN_PEOPLE
 """However many rows each has, a sample keeps this many people, so that the gate can still judge."""
+OVERRUN = 5
+"""By what factor that may take a table past the cap on its cells."""
 CELL_BYTES = 16
 """A longer cell counts as several."""
 

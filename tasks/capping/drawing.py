@@ -12,13 +12,15 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.config import Config
+from rowloom.errors import DecisionError, InputError
 from rowloom.tables.related.keys import ORPHAN, ForeignKey, hashes
 from rowloom.tables.schema import Name
-from rowloom.tasks.capping.caps import CAPS, FEWEST, Caps
+from rowloom.tasks.capping.caps import CAPS, FEWEST, OVERRUN, Caps
 from rowloom.tasks.capping.lineage import Member, Tree, trace, with_counter
 from rowloom.tasks.capping.spooled import Spooled
 from rowloom.tasks.sources import SourceTable, Spool, to_arrow, to_frame
 from rowloom.tasks.sources.spool import Positions
+from rowloom.tasks.sources.tables import Whole
 
 _ALL = 2**64 - 1
 
@@ -35,14 +37,14 @@ def sampled(config: Config, source: Mapping[str, SourceTable], secret: bytes) ->
         sample.include_parents(key)
     heads = {member.table: tree.members[0].table for tree in trees for member in tree.members}
     for name, table in source.items():
-        rows = table.rows.take(sample.taken[name]) if name in sample.taken else table.rows.whole()
-        for key in (key for key in keys if key.table == name and key.parent in sample.taken):
-            rows = sample.redirected(key, rows, [other for other in keys if other.table == name and other != key])
-        if name in sample.taken and len(rows):
-            n_rows = table.whole.rows if table.whole else len(table.rows)
-            table = with_counter(table, to_frame(rows.select([0])), n_rows)
-        share = len(sample.taken[head]) / len(source[head].rows) if (head := heads.get(name)) in sample.taken else 1
-        yield replace(table, rows=rows), share * (table.whole.share if table.whole else 1.0)
+        whole, head = table.whole or Whole(len(table.rows), {}, 0), heads.get(name, name)
+        rows = sample.rows(name, head, keys) if name in tables else table.rows.whole()
+        if whole.rows and not len(rows):
+            raise DecisionError(f"Table {name!r} has so few rows that none is in the sample of people. Exclude it.")
+        if name in sample.taken or table.whole:
+            table = with_counter(table, to_frame(rows.select([0])), whole.rows)
+        share = len(sample.taken[head]) / len(source[head].rows) if head in sample.taken else 1.0
+        yield replace(table, rows=rows), share * whole.share
 
 
 @dataclass
@@ -63,7 +65,7 @@ class _Sample:
         lowest, cut = np.empty(0, np.uint64), _ALL
         for part in (part for spool in people.values() for part in spool):
             found = part["hash"].to_numpy()
-            lowest = np.union1d(lowest, found[found <= cut])[: self.caps.people + 1]
+            lowest = np.sort(pd.unique(np.append(lowest, found[found <= cut])))[: self.caps.people + 1]
             cut = int(lowest[-2]) if len(lowest) > self.caps.people else _ALL
         if len(lowest) <= FEWEST or (share == 1 and cut == _ALL):
             return
@@ -73,9 +75,23 @@ class _Sample:
 
     def include_parents(self, key: ForeignKey) -> None:
         targets = self.tables[key.parent].targets(key, self._frame(key.table, key.columns))
-        self.taken[key.parent] = np.union1d(self.taken[key.parent], targets[targets >= 0])
+        self.taken[key.parent] = np.sort(pd.unique(np.append(self.taken[key.parent], targets[targets >= 0])))
 
-    def redirected(self, key: ForeignKey, rows: pa.Table, others: list[ForeignKey]) -> pa.Table:
+    def rows(self, name: str, head: str, keys: list[ForeignKey]) -> pa.Table:
+        """`head` is the table whose rows are the people."""
+        table, own = self.tables[name], [key for key in keys if key.table == name]
+        n_rows = len(self.taken.get(name, table.rows))
+        if table.size.cells * n_rows / table.size.rows > OVERRUN * self.caps.cells:
+            raise InputError(
+                f"Table {name!r} has too many rows for each person of {head!r}: {n_rows:,} would have to be learnt at "
+                f"once. Mark {head!r} public if it holds no people, name a finer `person`, or query fewer rows."
+            )
+        rows = table.rows.take(self.taken[name]) if name in self.taken else table.rows.whole()
+        for key in (key for key in own if key.parent in self.taken):
+            rows = self._redirected(key, rows, [other for other in own if other != key])
+        return rows
+
+    def _redirected(self, key: ForeignKey, rows: pa.Table, others: list[ForeignKey]) -> pa.Table:
         """Rows that point to somebody outside the sample point instead to the nearest one before them who is in it.
 
         Taking those people too, with all that they point to, would never end.
@@ -112,7 +128,7 @@ class _Sample:
         parents = self._frame(owner, key.to)
         owned = [positions[key.resolve(batch, parents) >= 0] for positions, batch in table.frames(key.columns)]
         # A row without an owner is a person in its own right.
-        chosen = np.setdiff1d(_below(self._hashes(member), cut), np.concatenate(owned))
+        chosen = np.setdiff1d(_below(self._hashes(member), cut), np.concatenate(owned), assume_unique=True)
         strays = chosen[self.tables[owner].targets(key, table.frame(chosen, key.columns)) < 0]
         return np.sort(np.concatenate([*owned, strays]))
 

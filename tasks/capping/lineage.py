@@ -55,6 +55,7 @@ class Tree:
 
 
 def pilot_rows(n_columns: int) -> int:
+    """Half are neighbours, which show the ids that repeat nearby. The rest are random, and show the others."""
     return min(PILOT_ROWS, PILOT_CELLS // n_columns)
 
 

@@ -23,6 +23,11 @@ from rowloom.tasks.sources import SourceTable, to_frame
 from rowloom.tasks.sources.catalog import HASHES, Stored
 from rowloom.tasks.sources.reading import Thinned, Typing
 
+WORTH = 0.25
+"""Summing up a row costs a server about as much as sending it, so a larger share is not drawn there."""
+
+_NUMBER = quoted("rowloom's number")
+
 Admit = Callable[[SourceTable], SourceTable | None]
 """A table less the columns that may not be used, or None if all of it may not."""
 
@@ -34,7 +39,7 @@ class _DoubtError(Exception):
 def thinned(config: Config, secret: bytes, admit: Admit, stored: Mapping[str, Stored], typed: Typing) -> Thinned:
     """The tables that are worth thinning, and can be."""
     caps, counts = CAPS[config.effort], {name: each.count() for name, each in stored.items()}
-    if all(counts[name] * len(each.columns) <= caps.cells for name, each in stored.items()):
+    if all(counts[name] * len(each.columns) * WORTH <= caps.cells for name, each in stored.items()):
         return {}
 
     def read(name: str, query: str) -> SourceTable:
@@ -47,26 +52,36 @@ def thinned(config: Config, secret: bytes, admit: Admit, stored: Mapping[str, St
     tables = {}
     try:
         for name, each in stored.items():
-            pilot = f"SELECT * FROM {each.sql} AS c LIMIT {pilot_rows(len(each.columns))}"
-            if counts[name] and (first := admit(read(name, pilot))):
-                tables[name] = _Asked(each, first, counts[name], partial(read, name))
+            if counts[name] and (pilot := admit(read(name, _pilot(each, counts[name])))):
+                tables[name] = _Asked(each, pilot, counts[name], partial(read, name))
         trees, keys = trace(config, tables)
     except _DoubtError:
         return {}
     seed, found = int.from_bytes(hmac.digest(secret, b"in the database", "sha256")[:7]), Thinned()
     for tree in trees:
         share = min(caps.share(tables[member.table].size) for member in tree.members)
-        if share < 1 and not config.table(tree.members[0].table).public and _is_closed(tree, keys, tables):
+        if share < WORTH and not config.table(tree.members[0].table).public and _can_be_asked(tree, tables):
             queries: dict[str, str] = {}
             for member in tree.members:
                 queries[member.table] = _query(member, tables, queries, seed, share)
-            found |= _if_enough(tree, tables, queries, seed)
+            links = {key for key in keys if key.parent in queries} - {
+                each.owner.key for each in tree.members if each.owner
+            }
+            if not any(_is_broken(key, tables, queries) for key in links):
+                found |= _if_enough(tree, tables, queries, seed)
     return found
+
+
+def _pilot(table: Stored, n_rows: int) -> str:
+    half = pilot_rows(len(table.columns)) // 2
+    numbered = f"SELECT *, row_number() OVER () AS {_NUMBER} FROM {table.sql} AS c"
+    is_lucky = f"{table.hash_of([_NUMBER], 0)} <= {half * (HASHES - 1) // max(n_rows - half, half)}"
+    return f"SELECT * FROM ({numbered}) AS c WHERE {_NUMBER} <= {half} OR {is_lucky}"
 
 
 @dataclass(frozen=True)
 class _Asked:
-    """`table` has the first rows."""
+    """`table` has the rows of the pilot."""
 
     stored: Stored
     table: SourceTable
@@ -104,33 +119,44 @@ class _Asked:
         return f"CASE {' '.join(cases)} ELSE {content} END" if cases else content
 
 
-def _is_closed(tree: Tree, keys: Sequence[ForeignKey], tables: Mapping[str, _Asked]) -> bool:
-    """Whether a query can say alone which rows to take: only what the tree owns points into it, and it has no twins."""
-    names = {member.table for member in tree.members}
-    owners = {member.owner.key for member in tree.members if member.owner and not member.owner.is_flipped}
+def _can_be_asked(tree: Tree, tables: Mapping[str, _Asked]) -> bool:
+    """A query cannot tell twins apart, and follows keys only from child to parent."""
     bare = [tables[head.table].pilot for head in tree.heads if not head.names]
     has_twins = any(pd.Series(hashes(pilot, list(pilot))).duplicated().any() for pilot in bare)
-    return not has_twins and all(key in owners for key in keys if key.parent in names)
+    return not has_twins and not any(member.owner and member.owner.is_flipped for member in tree.members)
 
 
 def _query(member: Member, tables: Mapping[str, _Asked], queries: Mapping[str, str], seed: int, share: float) -> str:
     """`queries` are those of the tables above."""
     table = tables[member.table]
-    start, is_chosen = (
-        f"SELECT * FROM {table.stored.sql} AS c WHERE",
-        f"{table.person(member, seed)} < {int(share * HASHES)}",
-    )
+    start = f"SELECT * FROM {table.stored.sql} AS c WHERE"
+    is_chosen = f"{table.person(member, seed)} < {int(share * HASHES)}"
     if not member.owner:
         return f"{start} {is_chosen}"
-    key, owner, pairs = member.owner.key, tables[member.owner.parent], []
-    for mine, theirs in zip(map(str, key.columns), map(str, key.to), strict=True):
-        is_alike = table.table.definition.column(mine).type == owner.table.definition.column(theirs).type
-        pairs.append("{0}{2} = {1}{2}".format(quoted("c", mine), quoted("p", theirs), "" if is_alike else "::text"))
-    join = f"AS p WHERE {' AND '.join(pairs)}"
+    is_taken, exists = _parent_tests(member.owner.key, tables, queries)
     # With an OR between them, PostgreSQL would search the parents once for each row.
+    return f"{start} {is_taken} UNION ALL {start} {is_chosen} AND NOT {exists}"
+
+
+def _is_broken(key: ForeignKey, tables: Mapping[str, _Asked], queries: Mapping[str, str]) -> bool:
+    """Whether a row that would be read points to one that would not."""
+    table, (is_taken, exists) = tables[key.table].stored, _parent_tests(key, tables, queries)
+    rows = f"({queries[key.table]})" if key.table in queries else table.sql
+    # With a LIMIT, PostgreSQL would bet on an early match and join by nested loops.
+    return bool(table.ask(f"SELECT count(*) FROM {rows} AS c WHERE {exists} AND NOT {is_taken}")[0][0])
+
+
+def _parent_tests(key: ForeignKey, tables: Mapping[str, _Asked], queries: Mapping[str, str]) -> tuple[str, str]:
+    """The SQL for whether the parent of a row `c` is taken, and whether it exists at all."""
+    child, parent, pairs = tables[key.table], tables[key.parent], []
+    for mine, theirs in zip(map(str, key.columns), map(str, key.to), strict=True):
+        is_alike = child.table.definition.column(mine).type == parent.table.definition.column(theirs).type
+        cast = "" if is_alike else "::text"
+        pairs.append(f"{quoted('c', mine)}{cast} = {quoted('p', theirs)}{cast}")
+    join = f"AS p WHERE {' AND '.join(pairs)}"
     return (
-        f"{start} EXISTS (SELECT 1 FROM ({queries[key.parent]}) {join}) UNION ALL "
-        f"{start} {is_chosen} AND NOT EXISTS (SELECT 1 FROM {owner.stored.sql} {join})"
+        f"EXISTS (SELECT 1 FROM ({queries[key.parent]}) {join})",
+        f"EXISTS (SELECT 1 FROM {parent.stored.sql} {join})",
     )
 
 

@@ -33,8 +33,11 @@ class Spooled:
 
     @cached_property
     def pilot(self) -> pd.DataFrame:
-        runs = self.rows.spread(pilot_rows(len(self.rows.schema)))
-        return self.frame(np.concatenate([np.arange(run.start, run.stop) for run in runs]))
+        n_rows, half = len(self.rows), pilot_rows(len(self.rows.schema)) // 2
+        if n_rows <= 2 * half:
+            return to_frame(self.rows.whole())
+        runs = [np.arange(run.start, run.stop) for run in self.rows.spread(half)]
+        return self.frame(np.unique(np.concatenate([*runs, np.random.default_rng(0).integers(n_rows, size=half)])))
 
     def frame(self, positions: Positions, names: Sequence[Name] | None = None) -> pd.DataFrame:
         return to_frame(self.rows.take(positions, names and list(map(str, names))))

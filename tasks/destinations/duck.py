@@ -73,6 +73,8 @@ class DuckFile(SingleFile):
             return _fill_by_level(connection, table, own)
         except (duckdb.ConstraintException, duckdb.ConversionException):
             return BROKEN
+        except duckdb.OutOfMemoryException:
+            return f"its index would need more than {duck.MEMORY} of memory"
         except _REFUSED:
             return "DuckDB does not take it"
 

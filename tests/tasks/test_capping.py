@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rowloom.config import Config
+from rowloom.errors import DecisionError, InputError
 from rowloom.tables.inference import infer_schema
 from rowloom.tasks import drafting, intake, public, relations
 from rowloom.tasks.capping import caps, drawing, lineage, pushdown
@@ -96,6 +97,22 @@ def test_cells_cap_a_sample_too_but_leave_enough_people(stage):
         return stage({"visits": frame})["visits"].frame.patient_id.nunique()
 
     assert 200 < taken(40) < 300 and taken(400) == 50
+
+
+def test_a_table_that_no_sample_can_serve_is_named(stage):
+    with pytest.raises(InputError, match="too many rows for each person of 'visits'"):
+        stage({"visits": pd.DataFrame({"x": 0.5, "patient_id": np.arange(60_000) % 30})})
+    customers = pd.DataFrame({"customer_id": range(N), "age": 30})
+    outsider = min(
+        set(range(N)) - set(stage({"visits": visits(9), "customers": customers})["customers"].frame.customer_id)
+    )
+    with pytest.raises(DecisionError, match="'refunds' has so few rows"):
+        stage({"refunds": pd.DataFrame({"paid": [0.5, 1.5], "customer_id": outsider})})
+
+
+def test_an_id_that_repeats_only_far_apart_is_still_the_person(stage):
+    frame = pd.DataFrame({"id": range(3 * N), "device_id": np.tile(np.arange(N) + 10**6, 3)})
+    assert set(stage({"readings": frame})["readings"].frame.device_id.value_counts()) == {3}
 
 
 def test_twins_are_taken_one_by_one(stage):
@@ -221,18 +238,21 @@ def n_sent(monkeypatch):
 
 
 def test_a_database_sends_only_the_rows_that_may_be_in_the_sample(stage, database, n_sent):
+    # A second key into the same people is no obstacle, as it stays with each row's own.
+    database.run("CREATE TABLE cards (order_id int REFERENCES orders, holder int REFERENCES customers)")
+    database.run("INSERT INTO cards SELECT order_id, who FROM orders WHERE order_id % 7 = 0")
     staged = stage(database.url, exclude=["customers.note"])
     customers, orders, lines = (staged[name].frame for name in ("customers", "orders", "lines"))
     assert 8_000 < n_sent["lines"] < 12_000 and len(customers) == 600
     assert (staged["lines"].rows, staged["customers"].nulls) == (8 * N, {"id": 0, "age": 100})
-    assert [table.share for table in staged.values()] == pytest.approx([0.1] * 3)
+    assert [table.share for table in staged.values()] == pytest.approx([0.1] * 4)
     owned = database.run(f"SELECT order_id FROM orders WHERE who IN {tuple(customers.id.tolist())}")
     assert set(orders.dropna().order_id) == {number for (number,) in owned} and 70 < orders.who.isna().sum() < 170
     assert lines.order_id.value_counts().to_dict() == dict.fromkeys(orders.order_id, 4)
     outsider = min(set(range(1, 2 * N)) - set(orders.order_id))
     database.run(f"UPDATE lines SET qty = 9 WHERE order_id = {outsider}")
     again = stage(database.url, exclude=["customers.note"])
-    assert [again[name].fingerprint == table.fingerprint for name, table in staged.items()] == [True, False, True]
+    assert [name for name, table in staged.items() if again[name].fingerprint != table.fingerprint] == ["lines"]
     assert again["orders"].frame.equals(orders)
 
 
