@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from rowloom.expectations.report.diagram import diagram
 from rowloom.tables.related.database import Database
-from rowloom.tables.related.graph import Edge, Graph
+from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import ORPHAN, repeats
 from rowloom.tables.schema import CROWD
-
-BOX, ROW, LETTERS = 170, 70, 20
 
 
 def describe(
@@ -22,7 +21,6 @@ def describe(
         {
             "key": str(edge),
             "parent": edge.key.parent,
-            "role": "owner" if edge in graph.owners else "link",
             "orphans": count(real.targets(edge) == ORPHAN),
             "scores": dict(scores.get(edge, {})),
         }
@@ -40,25 +38,3 @@ def describe(
 
 def count(rows: np.ndarray) -> str:
     return f"under {CROWD}" if 0 < rows.sum() < CROWD else f"{rows.sum():,}"
-
-
-def diagram(graph: Graph) -> dict[str, Any]:
-    """A box for each table, below all that it points to, and a line for each key."""
-    depths: dict[str, int] = {}
-    for schema in graph.schemas:
-        depths[schema.name] = max((depths[edge.parent] + 1 for edge in graph.parents(schema.name)), default=0)
-    rows = [[name for name, depth in depths.items() if depth == level] for level in range(max(depths.values()) + 1)]
-    width, places = BOX * max(map(len, rows)), dict[str, tuple[float, float]]()
-    for level, names in enumerate(rows):
-        names.sort(key=lambda name: np.mean([places[edge.parent][0] for edge in graph.parents(name)] or [0]))
-        places |= {name: (width * (i + 0.5) / len(names), ROW * (level + 0.5)) for i, name in enumerate(names)}
-    labels = {name: name if len(name) <= LETTERS else f"{name[: LETTERS - 1]}…" for name in places}
-    return {
-        "width": width,
-        "height": ROW * len(rows),
-        "boxes": [{"name": labels[n], "x": x, "y": y, "is_public": n in graph.public} for n, (x, y) in places.items()],
-        "lines": [
-            {"start": places[edge.child], "end": places[edge.parent], "is_owner": edge in graph.owners}
-            for edge in graph.edges
-        ],
-    }

@@ -16,6 +16,7 @@ from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.calendars import Calendar
+from rowloom.tables.rules.rhythm import Rhythm
 from rowloom.tables.schema import CROWD, Name, TableSchema
 from rowloom.tables.storage import stored
 
@@ -74,6 +75,7 @@ class Conditional:
         values = codec.rules.taught(protected, rng)
         values[:, places] = protected[:, places]
         read = [place for calendar in _calendars(codec, places) for place in calendar.places]
+        read += [rhythm.helper for rhythm in _rhythms(codec, places)]
         drawn = np.setdiff1d(np.arange(len(codec.features)), [*places, *read])
         own = drawn[drawn < len(codec.learnt)]
         has_histories = headcount(people[siblings.positions > 0]) >= CROWD
@@ -105,8 +107,10 @@ class Conditional:
             exact[:, place] = values[:, place] if column.n_labels else exact[:, place]
         for calendar in _calendars(codec, self.given):
             calendar.apply(exact.T, self.given.tolist())
-            for place in calendar.places:
-                values[:, place] = codec.learnt[place].protect(exact[:, place], rng)
+        for rhythm in _rhythms(codec, self.given):
+            exact[:, rhythm.helper] = rhythm.measure(exact.T)
+        for place in np.setdiff1d(np.arange(len(codec.features)), [*self.given, *self.follower.drawn]):
+            values[:, place] = codec.features[place].protect(exact[:, place], rng)
         context, is_given = self.context.encode(columns, n_rows, rng), np.isin(range(values.shape[1]), self.given)
         ends, previous = siblings.ends, _previous(siblings)
 
@@ -171,6 +175,11 @@ def _calendars(codec: TableCodec, given: Ints) -> list[Calendar]:
         for each in codec.rules.calendars
         if each.place in given and nullable.isdisjoint([each.place, *each.places])
     ]
+
+
+def _rhythms(codec: TableCodec, given: Ints) -> list[Rhythm]:
+    """Those of the given timestamps, whose times of day are known too."""
+    return [rhythm for rhythm in codec.rules.rhythms if rhythm.clock and rhythm.place in given]
 
 
 def _previous(siblings: Siblings) -> Ints:
