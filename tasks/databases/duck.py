@@ -1,20 +1,24 @@
 """Opening a DuckDB file, and its errors in words that quote no cell."""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
-from rowloom.errors import InputError, PassingError
+from rowloom.errors import InputError, PassingError, RowloomError
 from rowloom.tasks.databases.definitions import literal, quoted
 
 Connection = duckdb.DuckDBPyConnection
+R = TypeVar("R")
 
-MEMORY = "512MiB"
-"""Beyond this DuckDB spills to the staging folder. By itself it would take most of the machine's memory."""
+MEMORY = 512
+"""Beyond these MiB DuckDB spills to the staging folder. By itself it would take most of the machine's memory."""
+MAX_DOUBLINGS = 8
 _ABOUT_NAMES = (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException, duckdb.DependencyException)
 
 
@@ -22,7 +26,11 @@ _ABOUT_NAMES = (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserEx
 def connected(failure: str) -> Iterator[Connection]:
     """An empty database that downloads no extension. `failure` opens the message of any error."""
     with tempfile.TemporaryDirectory() as spill, explained(failure):
-        settings = {"memory_limit": MEMORY, "temp_directory": spill, "threads": str(min(os.cpu_count() or 1, 4))}
+        settings = {
+            "memory_limit": f"{MEMORY}MiB",
+            "temp_directory": spill,
+            "threads": str(min(os.cpu_count() or 1, 4)),
+        }
         with duckdb.connect(config={"autoinstall_known_extensions": False, **settings}) as connection:
             yield connection
 
@@ -37,6 +45,22 @@ def opened(path: Path, failure: str, *, read_only: bool) -> Iterator[Connection]
         yield connection
 
 
+def with_room(work: Callable[[int], R], more: int = 0) -> R:
+    """Do the work within so many MiB, and again within twice as many for as long as that is too few."""
+    for memory in ((MEMORY + more) << doubling for doubling in range(MAX_DOUBLINGS)):
+        try:
+            return work(memory)
+        except (duckdb.Error, OSError, InputError) as error:
+            # Its class depends on when it strikes, as in a commit or in a stream, but its words do not.
+            if not re.search(r"B/[\d.]+ \w+ used\)", f"{error} {error.__context__}"):
+                raise
+    raise RowloomError(f"DuckDB needs more than {memory >> 10} GiB of memory.")
+
+
+def limit(connection: Connection, memory: int) -> None:
+    connection.execute(f"SET memory_limit = '{memory}MiB'")
+
+
 @contextmanager
 def explained(failure: str) -> Iterator[None]:
     try:
@@ -46,7 +70,7 @@ def explained(failure: str) -> Iterator[None]:
         if getattr(error, "errno", None):
             raise
         kind, _, words = str(error).partition("\n")[0].partition(": ")
-        if "lock" in words and kind == "IO Error":
+        if "set lock" in words and kind == "IO Error":
             cause = "another program has it open for writing. Close that, or have it open the file read-only"
             raise PassingError(f"{failure}: {cause}.") from None
         if "not a valid DuckDB" in words:

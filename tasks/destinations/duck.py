@@ -1,30 +1,49 @@
 """A DuckDB file."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rowloom.tasks.databases import duck
 from rowloom.tasks.databases.cells import as_text
 from rowloom.tasks.databases.definitions import RECORD, Reference, listed, literal, parents_first, quoted
 from rowloom.tasks.destinations.database import MARK
 from rowloom.tasks.destinations.single_file import SingleFile, staged
+from rowloom.tasks.destinations.snapshot import Snapshot
 from rowloom.tasks.destinations.tables import BROKEN, Table
 
 MAX_DEPTH = 100
 """The levels of a table that refers to itself, beyond which it is loaded without that key."""
+INDEX_BYTES = 24
+"""A first guess at what a row takes in an index."""
 
 _REFUSED = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.NotImplementedException)
 
 
+@dataclass(frozen=True)
 class DuckFile(SingleFile):
+    """`memory` is in MiB."""
+
+    memory: int = duck.MEMORY
     dialect = "duckdb"
 
-    def _opened(self, path: Path, *, read_only: bool) -> AbstractContextManager[duck.Connection]:
-        return duck.opened(path, f"Cannot publish to {self.path}", read_only=read_only)
+    def publish(self, snapshot: Snapshot) -> list[str]:
+        """DuckDB can spill neither the indexes of keys, nor the blocks that it is filling for each column."""
+        shapes = [(table, pq.read_metadata(table.path)) for table in snapshot.tables]
+        n_indexed = sum(shape.num_rows * (bool(t.key) + len(t.unique) + len(t.references)) for t, shape in shapes)
+        more = (INDEX_BYTES * n_indexed >> 20) + 2 * max((shape.num_columns for _, shape in shapes), default=0)
+        return duck.with_room(lambda memory: SingleFile.publish(replace(self, memory=memory), snapshot), more)
+
+    @contextmanager
+    def _opened(self, path: Path, *, read_only: bool) -> Iterator[duck.Connection]:
+        with duck.opened(path, f"Cannot publish to {self.path}", read_only=read_only) as connection:
+            duck.limit(connection, self.memory)
+            yield connection
 
     def _objects(self, connection: duck.Connection) -> dict[str, bool]:
         here = "database_name = current_database()"
@@ -73,8 +92,6 @@ class DuckFile(SingleFile):
             return _fill_by_level(connection, table, own)
         except (duckdb.ConstraintException, duckdb.ConversionException):
             return BROKEN
-        except duckdb.OutOfMemoryException:
-            return f"its index would need more than {duck.MEMORY} of memory"
         except _REFUSED:
             return "DuckDB does not take it"
 

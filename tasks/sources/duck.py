@@ -1,4 +1,4 @@
-"""DuckDB, opened read-only and read in one transaction."""
+"""DuckDB, opened read-only. That keeps every writer out, so all tables are of one moment."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,6 @@ _HERE = "database_name = current_database()"
 @contextmanager
 def opened(path: Path) -> Iterator[Catalog]:
     with duck.opened(path, f"{path} cannot be read", read_only=True) as connection:
-        connection.begin()
         yield _Catalog(connection)
 
 
@@ -78,9 +77,12 @@ class _Catalog(Summing):
         names = keep(described.columns)
         wanted = {name: self._arrow_type(types[name]) for name in names}
         selected = ", ".join(f"{_selected(name, types[name], held)} AS {quoted(name)}" for name, held in wanted.items())
-        query = self.connection.sql(f"SELECT {selected} FROM {relation.rows}")
-        reader = query.to_arrow_reader(PART_CELLS // len(names))
-        parts = Spool(chain([reader.schema.empty_table()], map(pa.table, reader)))
+
+        def spooled(memory: int) -> Spool:
+            duck.limit(self.connection, memory)
+            query = self.connection.sql(f"SELECT {selected} FROM {relation.rows}")
+            reader = query.to_arrow_reader(PART_CELLS // len(names))
+            return Spool(chain([reader.schema.empty_table()], map(pa.table, reader)))
 
         def join(pieces: list[pa.Table]) -> Joined:
             cells, shown = dict(zip(names, pa.concat_tables(pieces).columns, strict=True)), {}
@@ -92,7 +94,7 @@ class _Catalog(Summing):
 
         parents = [each[3:] for each in constraints if each[0] == "FOREIGN KEY"]
         return RawTable(
-            parts,
+            duck.with_room(spooled),
             join,
             key=next(iter(columns_of("PRIMARY KEY")), ()),
             references=tuple(

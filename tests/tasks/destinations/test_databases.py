@@ -7,12 +7,14 @@ from decimal import Decimal
 from subprocess import PIPE, Popen
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from warehouse_tables import EVERY_TYPE, SHOP, definitions
 
 from rowloom.errors import InputError, PassingError
 from rowloom.tasks import sources
+from rowloom.tasks.databases import duck
 from rowloom.tasks.destinations.database import Database
 from rowloom.tasks.sources import ColumnDefinition, Definition, Reference, SourceTable
 
@@ -268,3 +270,13 @@ def test_a_file_that_is_no_database_is_not_replaced(tmp_path, publish):
         with pytest.raises(InputError, match="it is not a"):
             publish.columns(str(path), x=[1])
         assert path.read_text() == "theirs" * 1000
+
+
+def test_duckdb_gets_the_memory_that_its_keys_need(duckdb_file, publish, monkeypatch):
+    monkeypatch.setattr(duck, "MEMORY", 8)
+    rows = pa.table({"code": np.random.default_rng(0).integers(2**62, size=400_000)})
+    assert publish(duckdb_file.url, SourceTable("t", rows, ("code",))) == []
+    made = sources.read(duckdb_file.url).tables["t"]
+    assert made.key == ("code",) and made.rows.equals(rows)
+    everything = sources.Choice(queries={"q": "SELECT len(list(code::text || code::text)) AS n FROM t"})
+    assert sources.read(duckdb_file.url, choice=everything).tables["q"].rows["n"].to_pylist() == [400_000]
