@@ -88,8 +88,8 @@ def _path(edge: Edge, routes: dict[Edge, list[Node]]) -> str:
     start, end = route[0], route[-1]
     if start.row == end.row:
         y, rise = start.y - HEIGHT / 2, start.y - HEIGHT / 2 - MARGIN
-        a, b = start.x + BOX / 2 - 3 * SPREAD, end.x + BOX / 2 - SPREAD
-        return f"M{a:.0f} {y} C{a:.0f} {rise} {b:.0f} {rise} {b:.0f} {y}"
+        x, u = start.x + BOX / 2 - 3 * SPREAD, end.x + BOX / 2 - SPREAD
+        return f"M{x:.0f} {y} C{x:.0f} {rise} {u:.0f} {rise} {u:.0f} {y}"
 
     def port(node: Node, towards: Node) -> float:
         """The arrows on one side of a box leave it side by side, in the order of where they go."""

@@ -1,5 +1,7 @@
 """Which rows break the declared rules across tables, worked out afresh from the rows themselves."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from rowloom.tables.crowds import Floats
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import hashes
 from rowloom.tables.related.moments import is_moment, seconds
-from rowloom.tables.rules.language import OPERATIONS, Comparison, Expression, Operation, Ref, Sum
+from rowloom.tables.rules.language import Comparison, Ref, Sum, evaluate
 from rowloom.tables.scales import DAY
 
 ROUNDING = 0.005 + 1e-9
@@ -27,7 +29,7 @@ def _broken(database: Database, table: str, rule: Comparison) -> np.ndarray:
         is_equal = hashes(pair, [0]) == hashes(pair, [1])
         return pair.notna().all(axis=1).to_numpy() & (is_equal != (rule.symbol == "=="))
     with np.errstate(all="ignore"):
-        left, right = (_value(database, table, side) for side in (rule.left, rule.right))
+        left, right = (evaluate(side, partial(_value, database, table)) for side in (rule.left, rule.right))
     slack = ROUNDING if {"*", "/"} & set(str(rule)) else 1e-9 * np.abs(left) + 1e-9
     gap = left - right
     return {"==": np.abs(gap) > slack, "!=": gap == 0, "<=": gap > slack, "<": gap >= 0}[rule.symbol]
@@ -37,14 +39,10 @@ def _column(database: Database, table: str, ref: Ref) -> pd.Series:
     return database.fetch(table, far_of(database, table, ref, "")) if ref.table else database.frames[table][ref.column]
 
 
-def _value(database: Database, table: str, part: Expression) -> Floats:
-    if isinstance(part, Operation):
-        return OPERATIONS[part.symbol](_value(database, table, part.left), _value(database, table, part.right))
-    if isinstance(part, Sum):
-        return total_of(database, table, "", part.ref, "").values(database)
-    if isinstance(part, Ref):
-        series = _column(database, table, part)
-        if series.dtype.kind == "m":
-            return series.dt.total_seconds().to_numpy() / DAY
-        return seconds(series) / DAY if is_moment(series) else floats(series)
-    return np.array(part)
+def _value(database: Database, table: str, leaf: Ref | Sum) -> Floats:
+    if isinstance(leaf, Sum):
+        return total_of(database, table, "", leaf.ref, "").values(database)
+    series = _column(database, table, leaf)
+    if series.dtype.kind == "m":
+        return series.dt.total_seconds().to_numpy() / DAY
+    return seconds(series) / DAY if is_moment(series) else floats(series)

@@ -28,8 +28,10 @@ from rowloom.tables.rules.language import Ref
 from rowloom.tables.schema import Kind, Name
 
 PILOT_PEOPLE = 200
-TRIES = 6
-MAX_GROWTH = 100
+TRIES = 12
+MAX_GROWTH = 10
+SHORTFALL = 4
+"""A table that comes out so many times too short has run out of keys."""
 PART_ROWS = 500_000
 """Of all tables together, in each part that a served table is drawn in."""
 BUDGET, FEW_ROWS = 400, 50
@@ -205,20 +207,11 @@ class TableModel:
         """The rows of `sample`, in memory that does not grow with `n_rows` if the database is divisible."""
         database, n_rows, where = self.database, whole_number("n_rows", n_rows), where or {}
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
-        schema, n_whole = database.graph.schema(self.table), sum(sum(each.n_rows(1)) for each in database.members)
-        implied = [flat.key_name(parent) for parent in database.graph.private]
-
-        def draw(scale: float, part: tuple[int, int] = (0, 1)) -> pd.DataFrame:
-            frame = database.sample(scale, seed, part).frames[self.table].drop(columns=implied, errors="ignore")
-            met = meeting(frame, schema, where)
-            if where and len(frame) > BUDGET * max(len(met), FEW_ROWS):
-                raise InputError(f"Under one row in {BUDGET} of {self.table!r} meets the conditions. Loosen them.")
-            return met
-
+        n_whole = sum(sum(member.n_rows(1)) for member in database.members)
         most = PART_ROWS / n_whole if database.is_divisible else np.inf
         scale = PILOT_PEOPLE / max(database.member(database.graph.root(self.table)).n_strays, 1)
         for _ in range(TRIES):
-            if len(frame := draw(min(scale, most))) >= n_rows:
+            if len(frame := self._draw(min(scale, most), seed, (0, 1), where)) >= n_rows:
                 yield frame[:n_rows]
                 return
             if scale >= most:
@@ -227,11 +220,21 @@ class TableModel:
         # Parts are drawn only until there are enough rows, so there may as well be too many.
         count, n_met = 2 * n_rows // max(len(frame), 1) + 2, 0
         for number in range(count if scale >= most and len(frame) else 0):
-            yield (frame := draw(most * count, (number, count))[: n_rows - n_met])
+            yield (frame := self._draw(most * count, seed, (number, count), where)[: n_rows - n_met])
             if (n_met := n_met + len(frame)) == n_rows:
                 return
-        cause = "rows that meet the conditions" if where else "distinct keys or parents"
-        raise InputError(f"Table {self.table!r} has too few {cause} for {n_rows:,} rows.")
+        raise InputError(f"Table {self.table!r} has too few rows that meet the conditions for {n_rows:,} rows.")
 
     def save(self, folder: Path) -> None:
         storage.write(self, folder)
+
+    def _draw(self, scale: float, seed: int, part: tuple[int, int], where: Where) -> pd.DataFrame:
+        """Refuses where a larger draw would not help."""
+        graph, expected = self.database.graph, sum(self.database.member(self.table).n_rows(scale)) / part[1]
+        frame = self.database.sample(scale, seed, part).frames[self.table]
+        if expected > SHORTFALL * (len(frame) + FEW_ROWS):
+            raise InputError(f"Table {self.table!r} has too few distinct keys or parents for so many rows.")
+        met = meeting(frame, graph.schema(self.table), where)
+        if len(frame) > BUDGET * max(len(met), FEW_ROWS):
+            raise InputError(f"Under one row in {BUDGET} of {self.table!r} meets the conditions. Loosen them.")
+        return met.drop(columns=[flat.key_name(table) for table in graph.private], errors="ignore")

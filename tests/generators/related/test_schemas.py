@@ -86,7 +86,7 @@ def test_parts_add_up_to_the_whole_with_keys_that_count_up_and_identifiers_of_th
     assert sorted(parts[1]["patients"]["weight"]) != sorted(parts[0]["patients"]["weight"])
 
 
-def test_a_private_table_keyed_by_dates_cannot_be_drawn_in_parts(rng):
+def test_a_private_table_keyed_by_dates_cannot_be_drawn_in_parts_or_at_any_size(rng):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "rain": rng.random(200) < 0.3})
     sales = pd.DataFrame({"day": days["day"].sample(600, replace=True, random_state=0), "n": rng.poisson(3, 600)})
     references = [refers("days", "day", to=["day"])]
@@ -94,6 +94,8 @@ def test_a_private_table_keyed_by_dates_cannot_be_drawn_in_parts(rng):
     assert not model.is_divisible
     with pytest.raises(ValueError, match="divisible"):
         model.sample(seed=0, part=(0, 2))
+    with pytest.raises(InputError, match="too few distinct keys"):
+        TableModel(model, "days").sample(5000, seed=0)
 
 
 def test_people_who_are_marked_unused_leave_no_trace_in_the_model():

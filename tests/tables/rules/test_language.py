@@ -61,7 +61,7 @@ def test_anything_else_is_refused(text):
 @pytest.mark.parametrize("name", "abcde")
 def test_each_column_of_an_identity_can_be_isolated(name):
     (rule,), values = parse("a == (b - c) / d * e"), {"a": 9, "b": 7, "c": 1, "d": 2, "e": 3}
-    assert evaluate(isolate(Ref(name), rule.left, rule.right), values.get) == values[name]
+    assert evaluate(isolate(Ref(name), rule.left, rule.right), lambda ref: values[ref.column]) == values[name]
 
 
 ORDERS = pd.DataFrame({"net.total": [1.5], 3: [2], "payer_id": [1], "payee_id": [2], "zone": ["north"]})

@@ -6,7 +6,6 @@ The parts may be those of another zone than the timestamp's, as where local hour
 import zoneinfo
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
@@ -24,7 +23,7 @@ SPELT = ("year", "month", "weekday", "hour", "day")
 """The parts that a column may spell in its own way, as "Mon", "Q1" or a flag for weekends do."""
 REACH = {"day": 15, "weekday": 7}
 """The parts that are finer than a generator's view of a date, and how many days a date may move to have them."""
-GLANCE_ROWS = 200
+GLANCE_ROWS = 50
 
 
 @stored("rule-reading")
@@ -62,7 +61,7 @@ class Reading:
 
     def share(self, local: Floats, columns: Floats) -> float:
         (values, is_sure), x = self.read(local), columns[self.place]
-        return np.count_nonzero(is_sure & (values == x)) / max(np.count_nonzero(~np.isnan(x)), 1)
+        return int((is_sure & (values == x)).sum()) / max(int((~np.isnan(x)).sum()), 1)
 
 
 @stored("rule-calendar")
@@ -106,7 +105,7 @@ class Calendar:
         return faults
 
     def broken(self, columns: Floats) -> Mask:
-        return self.faults(columns).any(axis=0)
+        return np.asarray(self.faults(columns).any(axis=0))
 
     def apply(self, columns: Floats, known: Collection[int] = ()) -> None:
         rows, local = self._local(columns)
@@ -143,24 +142,23 @@ class Calendar:
 
 def find_zone(place: int, others: Sequence[int], source: Encoded) -> str:
     """The timestamp's own zone, unless one of the `others` is its hour or its day in another."""
-    codec, probe = source.numbers[place], source.probe
-    own, probe = clock.zone_of(codec), probe[:, ~np.isnan(probe[place])]
-    if codec.scale.spacing >= DAY:
+    own, probe = clock.zone_of(source.numbers[place]), source.probe
+    if source.numbers[place].scale.spacing >= DAY:
         return own
-    numbers = [other for other in others if other in source.numbers]
-    glance = probe[:, :: probe.shape[1] // GLANCE_ROWS + 1]
-    shifted, clues = glance[place] + np.arange(-12, 15)[:, None] * clock.HOUR, []
-    for part, other in product(("hour", "day", "date"), numbers):
+    rows, clues = np.flatnonzero(~np.isnan(probe[place])), []
+    glance, numbers = probe[:, rows[:: len(rows) // GLANCE_ROWS + 1]], [p for p in others if p in source.numbers]
+    for part in "hour", "day", "date":
+        is_met = clock.part(part, glance[place] + np.arange(-12, 15)[:, None] * clock.HOUR) == glance[numbers, None]
         # Summer time, or half an hour, puts some rows in the next whole offset.
-        is_met = clock.part(part, shifted) == glance[other]
-        clues += [(part, other)] * bool((is_met[1:] | is_met[:-1]).all(axis=1).any())
+        is_near = (is_met[:, 1:] | is_met[:, :-1]).all(axis=2).any(axis=1)
+        clues += [(part, probe[other, rows]) for other in np.compress(is_near, numbers)]
 
     def n_wrong(zone: str) -> float:
         try:
-            local = probe[place] + clock.offsets(zone, probe[place])
+            local = probe[place, rows] + clock.offsets(zone, probe[place, rows])
         except pa.ArrowInvalid:  # Python knows of zones that the system's database, which Arrow reads, may lack.
             return np.inf
-        return sum(np.count_nonzero(clock.part(part, local) != probe[other]) for part, other in clues)
+        return sum(int((clock.part(part, local) != x).sum()) for part, x in clues)
 
     if not n_wrong(own):
         return own

@@ -1,7 +1,7 @@
 """Comparisons among numbers and dates: which rows break one, and which column each identity is solved for."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +13,7 @@ from rowloom.errors import InputError
 from rowloom.tables.crowds import Floats
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.encoded import Encoded, Mask, spread
-from rowloom.tables.rules.language import Comparison, Expression, Operation, Ref, evaluate, isolate
+from rowloom.tables.rules.language import Comparison, Expression, Operation, Ref, Rule, Sum, evaluate, isolate
 from rowloom.tables.scales import DAY
 from rowloom.tables.storage import stored
 
@@ -92,11 +92,19 @@ class Check:
         place, columns = self.places[0], source.probe
         mixed = {other: np.roll(columns[other], len(columns.T) * i // 7 + i) for i, other in enumerate(self.places)}
         with np.errstate(all="ignore"):
-            solved = np.broadcast_to(evaluate(self.rule.right, lambda other: mixed[int(other)]), len(columns.T))
+            solved = np.broadcast_to(evaluate(self.rule.right, lambda leaf: mixed[_place(leaf)]), len(columns.T))
         solved, scale = solved[np.isfinite(solved)], source.numbers[place].scale
         if (np.abs(scale.snap(solved) - solved) > 0.3 * scale.spacing).sum() > 0.01 * len(solved):
             return np.inf
         return spread(solved) / (spread(columns[place]) or np.inf)
+
+
+def bind(rules: Iterable[Rule], source: Encoded) -> list[Check]:
+    """The comparisons among `rules`, but for those on a column that protection leaves only nulls."""
+    comparisons = (rule for rule in rules if isinstance(rule, Comparison))
+    return [
+        Check.bind(c, source) for c in comparisons if all(source.places[r.column] in source.numbers for r in c.refs)
+    ]
 
 
 def schedule(
@@ -124,9 +132,14 @@ def schedule(
     return steps[::-1]
 
 
+def _place(leaf: Ref | Sum) -> int:
+    assert isinstance(leaf, Ref)
+    return int(leaf.column)
+
+
 def _value(expression: Expression, columns: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        values = np.broadcast_to(evaluate(expression, lambda place: columns[int(place)]), columns.shape[1])
+        values = np.broadcast_to(evaluate(expression, lambda leaf: columns[_place(leaf)]), columns.shape[1])
     return np.where(np.isfinite(values), values, np.nan)
 
 

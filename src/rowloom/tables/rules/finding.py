@@ -18,11 +18,10 @@ from rowloom.tables.labels import LabelCodec
 from rowloom.tables.rules import clock, screens
 from rowloom.tables.rules.calendars import SPELT, Calendar, find_zone
 from rowloom.tables.rules.combinations import Combination
-from rowloom.tables.rules.comparisons import Check, schedule
+from rowloom.tables.rules.comparisons import Check, bind, schedule
 from rowloom.tables.rules.encoded import Encoded
 from rowloom.tables.rules.language import Comparison, Expression, Fixed, NullTogether, Operation, Parts, Ref, Rule
 from rowloom.tables.rules.ordering import reachable
-from rowloom.tables.rules.rulebook import bind
 from rowloom.tables.scales import DAY
 from rowloom.tables.schema import CROWD
 
@@ -96,29 +95,39 @@ def _null_groups(frame: pd.DataFrame, source: Encoded, declared: Sequence[Rule])
 
 def _calendars(source: Encoded, sample: Encoded, declared: Collection[int]) -> Iterator[list[int]]:
     """Each is a date followed by its parts. The finest dates come first, since a day may be a part of a timestamp."""
-    free = [place for place in range(source.n_learnt) if place not in declared]
+    free = set(range(source.n_learnt)) - set(declared)
     dates = {place: codec.scale.spacing for place, codec in source.numbers.items() if codec.scale.is_moment}
+    codes = np.array([pd.factorize(x, use_na_sentinel=False)[0] for x in sample.columns] if dates else [])
     for place in (place for place in sorted(dates, key=dates.__getitem__) if place in free):
-        others = [other for other in free if other != place and (other not in dates or dates[place] < DAY)]
-        dated = sample.columns[:, ~np.isnan(sample.columns[place])]
-        x, columns = dated[place], dated[others]
-        if len(x) < EVIDENCE or not others:
+        others = sorted(free - {place} - (dates.keys() if dates[place] >= DAY else set()))
+        rows = np.flatnonzero(~np.isnan(sample.columns[place]))
+        if len(rows) < EVIDENCE or not others:
             continue
+        x, glance = sample.columns[place, rows], sample.columns[:, rows[:EVIDENCE]][others]
         local, is_part = x + clock.offsets(find_zone(place, others, source), x), np.zeros(len(others), bool)
-        codes = [pd.factorize(column, use_na_sentinel=False)[0] for column in columns]
+        spelt = codes[[place, *others]].take(rows, axis=1)
         for name in clock.PARTS:
             values = clock.part(name, local)
-            n_telling = ((columns == values) & (values != np.roll(values, 1))).sum(axis=1)
-            is_part |= ((columns == values) | np.isnan(columns)).all(axis=1) & (n_telling >= EVIDENCE)
+            for i in np.flatnonzero(~(np.abs(glance - values[:EVIDENCE]) > 0).any(axis=1)):
+                is_telling = (sample.columns[others[i], rows] == values) & (values != np.roll(values, 1))
+                is_part[i] |= is_telling.sum() >= EVIDENCE
             if name in SPELT:
-                strays, _, new = screens.pairings(np.array([pd.factorize(values)[0], *codes]), 0)[:, 1:]
+                spelt[0] = pd.factorize(values)[0]
+                strays, _, new = screens.pairings(spelt, 0)[:, 1:]
                 is_part |= (strays == 0) & (new >= EVIDENCE)
-        if is_part.any():
-            calendar = Calendar.fit(place, np.compress(is_part, others).tolist(), source)
-            shares, faults = calendar.shares(source.probe), calendar.faults(source.columns).any(axis=1)
-            parts = [part for part in np.compress(~faults, calendar.places).tolist() if shares[part] >= KEPT_SHARE]
-            free[:] = [other for other in free if other not in parts]
-            yield from [[place, *parts]] * bool(parts)
+        if parts := _obeyed(place, np.compress(is_part, others).tolist(), source):
+            free -= set(parts)
+            yield [place, *parts]
+
+
+def _obeyed(date: int, parts: list[int], source: Encoded) -> list[int]:
+    """Those that hold in every row. One that does not may have told the zone, so the rest are then tried again."""
+    if not parts:
+        return []
+    calendar = Calendar.fit(date, parts, source)
+    shares, faults = calendar.shares(source.probe), calendar.faults(source.columns).any(axis=1)
+    kept = [part for part in np.compress(~faults, calendar.places).tolist() if shares[part] >= KEPT_SHARE]
+    return kept if kept == parts else _obeyed(date, kept, source)
 
 
 def _identities(
@@ -244,10 +253,11 @@ def _combinations(
     for places in declared:
         link(places)
     is_label, pairs = np.array([isinstance(source.codecs[place], LabelCodec) for place in free]), []
-    finest_first, is_open = np.argsort([-column.max() for column in codes], kind="stable").tolist(), {}
+    sizes, is_open = np.array([column.max() for column in codes]), {}
+    finest_first = np.argsort(-sizes, kind="stable").tolist()
     for x in finest_first:
         strays, lone, new = screens.pairings(codes, x)
-        is_open[x] = (strays >= EVIDENCE) | (codes.max(axis=1) > codes[x].max())
+        is_open[x] = (strays >= EVIDENCE) | (sizes > sizes[x])
         decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new))
         is_sparse = is_label & is_label[x] & (lone == 0) & (new >= max(EVIDENCE, len(sample) // 20))
         pairs += [(new[y], {free[x], free[y]}) for y in np.flatnonzero(is_sparse).tolist()]
@@ -258,8 +268,8 @@ def _combinations(
     for a, b in combinations([x for x in finest_first if is_label[x]][:MAX_PAIRED], 2):
         both = pd.factorize(codes[a] * len(sample) + codes[b])[0]
         strays, _, new = screens.pairings(np.vstack([codes, both]), len(codes))[:, :-1]
-        decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new) & is_open[a] & is_open[b]).tolist()
-        places = {free[y] for y in decided if group[free[y]] not in (group[free[a]], group[free[b]])}
+        decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new) & is_open[a] & is_open[b])
+        places = {free[y] for y in decided.tolist() if group[free[y]] not in (group[free[a]], group[free[b]])}
         if places and Combination.fit(places := {free[a], free[b], *places}, source).share >= KEPT_SHARE:
             link(places)
             yield places

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rowloom.tables.storage import stored
 
 MAX_LENGTH = 2000
 MAX_NAMES = 100
-OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 _WORD = r"[^\W\d]\w*"
 _NAME = rf'"(?:[^"]|"")*"|`[^`]*`|{_WORD}(?: +\w+)*'
@@ -143,12 +143,12 @@ def parse(text: str) -> tuple[Rule, ...]:
         ) from None
 
 
-def evaluate(expression: Expression, column: Callable[[str | int], Any]) -> Any:
-    """The value of an expression that has no sum. `column` gives a column's value or values."""
+def evaluate(expression: Expression, value: Callable[[Ref | Sum], Any]) -> Any:
+    """`value` gives that of a column or a sum."""
     if isinstance(expression, Operation):
-        return OPERATIONS[expression.symbol](evaluate(expression.left, column), evaluate(expression.right, column))
+        return _OPERATIONS[expression.symbol](evaluate(expression.left, value), evaluate(expression.right, value))
     # NumPy's floats divide by zero as its arrays do.
-    return column(expression.column) if isinstance(expression, Ref) else np.float64(cast(float, expression))
+    return value(expression) if isinstance(expression, Ref | Sum) else np.float64(expression)
 
 
 def isolate(ref: Ref, left: Expression, right: Expression) -> Expression:

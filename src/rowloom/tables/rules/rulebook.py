@@ -13,9 +13,9 @@ from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.calendars import Calendar
 from rowloom.tables.rules.combinations import Combination, mend_all
-from rowloom.tables.rules.comparisons import Check, schedule
+from rowloom.tables.rules.comparisons import Check, bind, schedule
 from rowloom.tables.rules.encoded import Draft, Encoded, Mask, Ranges
-from rowloom.tables.rules.language import Comparison, Fixed, NullTogether, Parts, Rule
+from rowloom.tables.rules.language import Fixed, NullTogether, Parts, Rule
 from rowloom.tables.rules.nulls import Nulls
 from rowloom.tables.rules.ordering import Order
 from rowloom.tables.rules.rhythm import Rhythm
@@ -183,14 +183,6 @@ class Rulebook:
         for place, (low, high) in ranges.items():
             holds &= (columns[place] >= low) & (columns[place] <= high)
         return holds & (self.breaks(columns.T) == 0)
-
-
-def bind(rules: Iterable[Rule], source: Encoded) -> list[Check]:
-    """The comparisons among `rules`, but for those on a column that protection leaves only nulls."""
-    comparisons = (rule for rule in rules if isinstance(rule, Comparison))
-    return [
-        Check.bind(c, source) for c in comparisons if all(source.places[r.column] in source.numbers for r in c.refs)
-    ]
 
 
 def _calendar(table: str, rule: Parts, source: Encoded) -> Calendar:
