@@ -1,4 +1,4 @@
-"""Prefect's embedded server, in a process of its own, for runs that name no other.
+"""Prefect's embedded server, in a process of its own, for runs that name no other and for `rowloom serve`.
 
 Prefect would start one itself, but only after it has been imported and while the caller waits. This one starts
 while the caller loads its libraries, needs no free port to be guessed, and ends when the caller is killed.
@@ -7,10 +7,6 @@ while the caller loads its libraries, needs no free port to be guessed, and ends
 import gc
 import os
 import secrets
-import socket
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,53 +15,36 @@ from pathlib import Path
 from filelock import FileLock
 
 from rowloom.errors import RowloomError
+from rowloom.tasks import loopback
 
-PATIENCE = 300
-"""Seconds that the server may take to start. The first start builds its database."""
+PORT = 4200
 
 
 @contextmanager
-def embedded(home: Path) -> Iterator[Callable[[], None]]:
-    """Start the server, and point Prefect at it, which must not be imported yet. Yields a function that awaits it."""
-    folder, login = home / "prefect", f"rowloom:{secrets.token_hex()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    # Two pipelines that share a home must not both build the database.
+def embedded(home: Path, login: str | None = None) -> Iterator[Callable[[], str]]:
+    """Start the server, and point Prefect at it, which must not be imported yet. Yields a function that awaits it.
+
+    With a `login` it is one for people, with the web interface and the scheduler. That function returns its address.
+    """
+    (folder := home / "prefect").mkdir(mode=0o700, exist_ok=True)
+    log, port = ("interface.log", PORT) if login else ("server.log", 0)
+    environment = _server_environment(folder, login)
+    # Two servers that share a home must not both build the database. After that, SQLite's own locks keep them apart.
     starting = FileLock(folder / "start.lock", mode=0o600)
-    starting.acquire()
-    with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "server.log").open("w") as log:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        server = subprocess.Popen(
-            [sys.executable, "-m", __name__, str(listener.fileno())],
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            cwd=folder,
-            env=_server_environment(folder, login),
-            # It outlives Ctrl-C long enough to record the interrupted run.
-            start_new_session=True,
-        )
-    os.environ.update(PREFECT_HOME=str(folder), PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=login)
-    os.environ["no_proxy"] = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "127.0.0.1"]))
+    with starting, loopback.started(__name__, folder / log, environment, port) as server:
+        login = environment["PREFECT_SERVER_API_AUTH_STRING"]
+        os.environ.update(PREFECT_HOME=str(folder), PREFECT_API_URL=f"{server.url}/api", PREFECT_API_AUTH_STRING=login)
+        os.environ["no_proxy"] = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "127.0.0.1"]))
 
-    def wait() -> None:
-        import httpx
+        def wait() -> str:
+            server.wait("/api/health", "Prefect's embedded server")
+            starting.release()
+            return server.url
 
-        try:
-            # The socket already listens, so this is answered as soon as the server is up.
-            httpx.get(f"{url}/health", timeout=PATIENCE).raise_for_status()
-        except httpx.HTTPError:
-            raise RowloomError(f"Prefect's embedded server did not start. See {folder / 'server.log'}.") from None
-        starting.release()
-
-    with server:
         try:
             yield wait
         finally:
-            if starting.is_locked:
-                server.kill()
-                starting.release()
-            else:
+            if server.is_up:
                 _deliver_records()
 
 
@@ -79,12 +58,18 @@ def check_named(home: Path) -> None:
             raise RowloomError(f"No Prefect server answers at PREFECT_API_URL ({type(problem).__name__}).")
 
 
-def _server_environment(folder: Path, login: str) -> dict[str, str]:
+def _server_environment(folder: Path, login: str | None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     return inherited | {
         "PREFECT_HOME": str(folder),
-        "PREFECT_SERVER_API_AUTH_STRING": login,
+        "PREFECT_SERVER_API_AUTH_STRING": login or f"rowloom:{secrets.token_hex()}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_UI_ENABLED": str(bool(login)),
+        # Whatever the port, and also through a tunnel.
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default it writes among the installed packages.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
     }
 
 
@@ -98,23 +83,14 @@ def _deliver_records() -> None:
     time.sleep(1)
 
 
-def _serve(descriptor: int) -> None:
+def _serve() -> None:
     # Starting makes millions of objects that all stay alive, and searching them for garbage takes a fifth of the time.
     gc.set_threshold(500_000)
-    import uvicorn
     from prefect.server.api.server import create_app
+    from prefect.settings import get_current_settings
 
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error"))
-
-    def stop_with_the_caller() -> None:
-        sys.stdin.read()
-        server.should_exit = True
-
-    threading.Thread(target=stop_with_the_caller, daemon=True).start()
-    server.run([socket.socket(fileno=descriptor)])
-    # The database is closed by now, and freeing those objects would keep the caller waiting.
-    os._exit(0)
+    loopback.serve(create_app(ephemeral=not get_current_settings().server.ui.enabled, final=True))
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve()
