@@ -124,7 +124,9 @@ class Group(Unit):
         names &= set(table.source.layout.names) - rare
         columns = tuple(column for column in schema.columns if column.name in names)
         rules = tuple(rule for rule in schema.rules if {ref.column for ref in rule.refs} <= names)
-        schema = replace(schema, columns=columns, person=(PERSON,), rules=rules, outer_rules=())
+        # A flat table's key may hold the column that joins it to its people, which is not published.
+        key = schema.key if set(schema.key) <= set(table.source.layout.names) else ()
+        schema = replace(schema, columns=columns, key=key, person=(PERSON,), rules=rules, outer_rules=())
         return TableCodec.fit(rows, schema, people, protect=is_learnt, secret=self.secret)
 
 

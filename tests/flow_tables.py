@@ -46,3 +46,18 @@ class Copier:
 
     def fit(self, rows, *, effort, seed, runner):
         return Copies(rows.values)
+
+
+def payroll(people, months):
+    """Made-up staff, who have the same traits in each month's row."""
+    rng = np.random.default_rng(0)
+    staff = pd.DataFrame(
+        {
+            "born": rng.integers(1950, 2003, people),
+            "height": rng.normal(172, 9, people).round(1),
+            "salary": rng.lognormal(10.8, 0.4, people).round(),
+            "town": [f"T{number}" for number in rng.integers(0, 30, people)],
+        }
+    )
+    rows = pd.concat([staff.assign(month=month) for month in range(months)], ignore_index=True)
+    return rows.assign(hours=rng.normal(160, 8, len(rows)).round())

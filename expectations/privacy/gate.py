@@ -47,6 +47,8 @@ class Related:
 
 
 def who(schema: TableSchema) -> str:
+    if len(schema.person) > 2:
+        return f"A person is one combination of {', '.join(map(repr, schema.person))}"
     return f"A person is one {' and '.join(map(repr, schema.person))}" if schema.person else "A row is a person"
 
 

@@ -10,6 +10,7 @@ from rowloom.errors import InputError
 from rowloom.tables.cells import as_arrow, as_integers
 from rowloom.tables.identifiers import detection
 from rowloom.tables.identifiers.detection import Profile
+from rowloom.tables.identifiers.traits import repeated_traits
 from rowloom.tables.rules.declared import read_rules
 from rowloom.tables.schema import CROWD, Column, Kind, Limits, Name, TableSchema
 from rowloom.tables.spellings.dates import DateSpelling
@@ -59,6 +60,7 @@ def infer_schema(
                 found[finest] = Kind.KEY
     if person is None:
         person = detection.person_column({profiles[column]: kind for column, kind in found.items()})
+        person = person or repeated_traits(frame, found)
 
     columns = tuple(
         Column(column, kind, column in sensitive, limits.get(column, Limits())) for column, kind in found.items()

@@ -82,6 +82,7 @@ ACCOUNT = _ending(
     rf"(_?({_ID}|{_NUMBER}))?|account|acct|(credit|debit)_?card|"
     rf"(account|acct|card|cc|policy|licen[cs]e|tax|vat|national|insurance|birth|record|loyalty)_?({_ID}|{_NUMBER})"
 )
+LIFE_EVENT = re.compile("birth|born|dob|hire|join|regist|enrol")
 LOGIN = _ending(r"(user|screen)_?name|login|handle")
 SECRET = _ending(r"(password|passwd|pwd|secret|api_key|token)(_hash)?")
 TEXT = _ending(r"(note|comment|remark|description|message|review|complaint|memo)s?|feedback|text|body|bio|summary")
