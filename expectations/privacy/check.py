@@ -9,7 +9,7 @@ from rowloom.tables.schema import Name
 
 MEMORISED = (
     "The generator memorised people. Lower the effort or choose another generator, "
-    "and set `person` if one person has several rows."
+    "and if one person has several rows, name their column with `person` or --person."
 )
 
 

@@ -34,6 +34,9 @@ def files_in(folder):
         ("members.parquet --to empty.parquet", "not a folder"),
         ("members.parquet --to nosuchstore://out", "cannot publish to nosuchstore://"),
         ("nosuchdb://ann:hunter2@/shop --to out", "nosuchdb://"),
+        ("members.parquet --to out --person age", "--person visits.patient_id"),
+        ("members.parquet --to out --person members.badge", "no column 'badge'"),
+        ("", "There is no rowloom.yaml here"),
         ("missing.yaml", "Cannot read missing.yaml"),
     ],
 )

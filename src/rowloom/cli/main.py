@@ -18,6 +18,8 @@ _destination = click.option(
     metavar="DEST",
     help="A folder, s3://BUCKET/FOLDER, a .duckdb or .sqlite file, or postgresql://HOST/DATABASE?schema=NAME.",
 )
+_source = click.argument("source", default=str(operations.CONFIG))
+_GENERATOR = "A generator to enter in the contest, such as cascade or forest."
 _name = click.option("--name", help="The pipeline's name. By default it comes from SOURCE and DEST.")
 
 
@@ -32,28 +34,46 @@ def _choice(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.group(
-    commands=operations.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which a new user needs them."""
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="rowloom")
 def rowloom() -> None:
     """Learn real tables, and publish synthetic snapshots that have passed a privacy gate.
+
+    Start with `rowloom demo`, or with `rowloom run customers.csv --to out`.
 
     Exit status: 0 published or unchanged, 2 bad input or configuration, 3 the source broke its contract, 4 the gate
     refused or a table needs a decision, 1 anything else.
     """
 
 
-@rowloom.command()
-@click.argument("source")
+@rowloom.command(short_help="Publish a snapshot of a made-up shop.")
+@click.option("--folder", type=Path, default="rowloom-demo", show_default=True, help="Where all of it goes.")
+def demo(folder: Path) -> None:
+    """Build a made-up shop's warehouse, and publish a snapshot of it."""
+    from rowloom.cli import pipeline, shop
+
+    configuration = shop.build(folder)
+    click.echo(f"The shop in {folder} is made up: none of its customers or sales are real.")
+    pipeline.run(str(configuration), {}, ["run", str(configuration)])
+
+
+@rowloom.command(short_help="Publish a snapshot of a file, a folder or a database.")
+@_source
 @_destination
 @_choice
-@click.option("--generator", "generators", multiple=True, metavar="NAME", help="A generator to enter in the contest.")
+@click.option("--generator", "generators", multiple=True, metavar="NAME", help=_GENERATOR)
 @click.option("--effort", metavar="LEVEL", help="quick, normal (the default) or best.")
 @click.option("--scale", type=float, help="Synthetic rows for each real one. The default is 1.")
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to train on, in place of local workers.")
 @click.option("--staging", metavar="URL", help="A place that the cluster's workers share, for a large output.")
 @click.option("--judge/--no-judge", default=None, help="Score with SAINT too. By default, only with a GPU.")
+@click.option("--person", multiple=True, metavar="TABLE.COLUMN", help="Whose a row is. By default it is inferred.")
 @click.option("--public", multiple=True, metavar="TABLE", help="Copy this reference table as it is.")
 @click.option("--accept", multiple=True, metavar="TABLE", help="Publish this table though it is too small to verify.")
 @click.option("--exclude", multiple=True, metavar="TABLE[.COLUMN]", help="Leave this out.")
@@ -66,14 +86,14 @@ def rowloom() -> None:
 def run(arguments: list[str], /, source: str, **flags: Any) -> None:
     """Publish a snapshot of SOURCE: a file, a folder of files, the URL of either or of a database, or a rowloom.yaml.
 
-    Options that name a schema, a table, a query or a generator may be repeated. Options override a rowloom.yaml.
+    Without SOURCE, it is ./rowloom.yaml. Options override that file, and those that take a name may be repeated.
     """
     from rowloom.cli import pipeline
 
     pipeline.run(source, flags, arguments)
 
 
-@rowloom.command()
+@rowloom.command(short_help="Write a rowloom.yaml for a source.")
 @click.argument("source")
 @_destination
 @_choice
@@ -85,8 +105,21 @@ def init(source: str, **flags: Any) -> None:
     pipeline.init(source, flags)
 
 
+@rowloom.command(short_help="Run the schedule of a rowloom.yaml on this machine.")
+@click.argument("file", type=Path, default=operations.CONFIG)
+def serve(file: Path) -> None:
+    """Run the schedule of a rowloom.yaml on this machine, with Prefect's and MLflow's web interfaces."""
+    from rowloom.flows import serving
+
+    raise click.exceptions.Exit(serving.serve(file))
+
+
+for _command in operations.COMMANDS:
+    rowloom.add_command(_command)
+
+
 @rowloom.command()
-@click.argument("source")
+@_source
 @_destination
 @click.option("--table", required=True, help="The table that was refused.")
 @_name
@@ -100,27 +133,7 @@ def clear(source: str, table: str, **flags: Any) -> None:
     pipeline.clear(source, flags, table)
 
 
-@rowloom.command()
-@click.argument("file", type=Path, default=operations.CONFIG)
-def serve(file: Path) -> None:
-    """Run the schedule of a rowloom.yaml on this machine, with Prefect's and MLflow's web interfaces."""
-    from rowloom.flows import serving
-
-    raise click.exceptions.Exit(serving.serve(file))
-
-
-@rowloom.command()
-@click.option("--folder", type=Path, default="rowloom-demo", show_default=True, help="Where all of it goes.")
-def demo(folder: Path) -> None:
-    """Build a made-up shop's warehouse, and publish a snapshot of it."""
-    from rowloom.cli import pipeline, shop
-
-    configuration = shop.build(folder)
-    click.echo(f"The shop in {folder} is made up: none of its customers or sales are real.")
-    pipeline.run(str(configuration), {}, ["run", str(configuration)])
-
-
-@rowloom.command()
+@rowloom.command(short_help="Gate and score any tool's synthetic table.")
 @click.argument("synthetic")
 @click.option(
     "--train", "training", required=True, metavar="FILE", help="The real rows that SYNTHETIC was learnt from."

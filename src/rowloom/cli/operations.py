@@ -26,7 +26,7 @@ def _which(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--config", "file", type=Path, metavar="FILE", help=f"In place of ./{CONFIG}.")(command)
 
 
-@click.command()
+@click.command(short_help="Show the snapshot, what waits, and the last runs.")
 @_which
 def status(**which: Any) -> None:
     """Show the latest snapshot, the champions, what waits for a decision, and the last runs."""
@@ -100,7 +100,7 @@ def prune(**which: Any) -> None:
     click.echo(summary.text)
 
 
-@click.command()
+@click.command(short_help="Delete the models that learnt from erased people.")
 @click.argument("table")
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @_which

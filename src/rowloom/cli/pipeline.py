@@ -13,6 +13,7 @@ import click
 
 from rowloom import config
 from rowloom.cli import terminal
+from rowloom.cli.operations import CONFIG
 from rowloom.errors import InputError
 from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, locate, without_secrets
 from rowloom.tasks.webhook import hearing_of_mistakes
@@ -54,7 +55,7 @@ def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> None
 
 
 def init(source: str, flags: Mapping[str, Any]) -> None:
-    path = Path("rowloom.yaml")
+    path = CONFIG
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and is never overwritten. Move it away, or work in another folder.")
     if _is_configuration(source):
@@ -92,6 +93,8 @@ def _is_configuration(source: str) -> bool:
 def _configure(source: str, flags: Mapping[str, Any]) -> tuple[config.Config, Path]:
     """The configuration with the flags laid over it, and the folder where its relative paths start."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
+    if source == str(CONFIG) and not CONFIG.exists():
+        raise InputError(f"There is no {CONFIG} here. Name a source, as in: rowloom run customers.csv --to out")
     if _is_configuration(source):
         settings, folder = config.read(Path(source)), Path(source).absolute().parent
         if "destination" in given:
@@ -103,12 +106,24 @@ def _configure(source: str, flags: Mapping[str, Any]) -> tuple[config.Config, Pa
     if "queries" in given:
         given["queries"] = dict(map(_named_query, given["queries"]))
     marks = {setting: given.pop(setting, ()) for setting in ("public", "accept", "exclude")}
+    people = _people(given.pop("person", ()))
     base = config.parse(settings | given).model_dump(exclude_defaults=True)
     base["exclude"] = [*base.get("exclude", ()), *marks.pop("exclude")]
     for setting, tables in marks.items():
         for table in tables:
             base.setdefault("tables", {}).setdefault(table, {})[setting] = True
+    for table, columns in people.items():
+        base.setdefault("tables", {}).setdefault(table, {})["person"] = columns
     return config.parse(base), folder
+
+
+def _people(columns: Sequence[str]) -> dict[str, list[str]]:
+    people: dict[str, list[str]] = {}
+    for table, _, column in (each.rpartition(".") for each in columns):
+        if not (table and column):
+            raise InputError("Give --person a table and its column, as in --person visits.patient_id.")
+        people.setdefault(table, []).append(column)
+    return people
 
 
 def _named_query(text: str) -> tuple[str, str]:
