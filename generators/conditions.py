@@ -18,6 +18,7 @@ from rowloom.tables.schema import Name
 
 Where = Mapping[Name, Any]
 """For each column a value, a list of values, or a closed range `(low, high)` in which None is an open end."""
+_UNPROTECTED = "In a notebook, `fit(..., protect=False)` keeps rare and extreme values."
 
 
 def read(codec: TableCodec, marginals: tuple[Marginal, ...], where: Where) -> tuple[Regions, Ranges]:
@@ -61,7 +62,9 @@ def _labels(codec: LabelCodec, wanted: Any) -> tuple[Floats, Floats]:
     codes = codec.encode(pd.Series(_listed(wanted), dtype=object))
     if (codes < 0).any():
         unknown = _listed(wanted)[int(np.argmin(codes))]
-        raise InputError(f"Column {codec.name!r} has no label {unknown!r}, or too few people hold it to learn it.")
+        raise InputError(
+            f"Column {codec.name!r} has no label {unknown!r}, or too few people hold it to learn it. {_UNPROTECTED}"
+        )
     return np.unique(codes), np.unique(codes)
 
 
@@ -80,6 +83,6 @@ def _numbers(codec: NumberCodec, wanted: Any) -> tuple[Floats, Floats]:
     if not possible.all():
         raise InputError(
             f"Column {codec.name!r} cannot be {_listed(wanted)[int(np.argmin(possible))]!r}: "
-            "that is outside the range, or finer than the precision, that the model learnt."
+            f"that is outside the range, or finer than the precision, that the model learnt. {_UNPROTECTED}"
         )
     return np.unique(values), np.unique(values)

@@ -164,9 +164,12 @@ def _seed(seed: int | None) -> int:
 
 def _shared_out(n_rows: int, where: Where, shares: Shares) -> tuple[list[Where], Ints]:
     """The conditions of each share of a sample, and its number of rows."""
+    if not isinstance(where, Mapping):
+        raise InputError("where takes columns and what each must be, as {'plan': 'gold', 'age': (30, 40)}.")
     if not shares:
         return [where], np.array([n_rows])
-    name, wanted = next(iter(shares.items()))
+    name, wanted = next(iter(shares.items())) if isinstance(shares, Mapping) else (None, None)
+    wanted = wanted.to_dict() if isinstance(wanted, pd.Series) else wanted
     if len(shares) > 1 or name in where or not isinstance(wanted, Mapping):
         raise InputError("shares takes one column that has no other condition, as {column: {label: share}}.")
     weights = np.array(list(wanted.values()), np.float64)

@@ -16,6 +16,11 @@ _NEURAL = ("SaintClassifier", "SaintRegressor")
 """Left out of `__all__`, so that `from rowloom import *` needs no torch."""
 
 
+def __dir__() -> list[str]:
+    """What a notebook completes."""
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     if name in _NEURAL:
         from rowloom.generators.registry import INSTALL_NEURAL, has_neural_extra

@@ -74,6 +74,17 @@ def test_shares_are_met_exactly_across_batches(plans, monkeypatch):
         plans.sample(10, shares={"plan": {"gold": 0.5}})
 
 
+def test_shares_may_be_counted_by_pandas(plans):
+    shares = pd.Series(["gold", "basic"]).value_counts(normalize=True)
+    assert (plans.sample(10, shares={"plan": shares})["plan"] == "gold").sum() == 5
+
+
+@pytest.mark.parametrize("slip", [{"where": "plan == 'gold'"}, {"shares": "plan"}, {"shares": ["plan"]}])
+def test_a_condition_of_another_shape_is_shown_the_right_one(plans, slip):
+    with pytest.raises(rowloom.InputError, match=r"takes .* as \{"):
+        plans.sample(10, **slip)
+
+
 def test_a_label_seen_once_is_neither_stored_nor_drawn(tmp_path):
     rng = np.random.default_rng(0)
     sku = np.r_[np.repeat([f"common-{c}" for c in "abcdefghij"], 3000), [f"zorvik-{i}" for i in range(30_000)]]
