@@ -13,7 +13,8 @@ from rowloom.generators.balance import Codes
 from rowloom.generators.boosting import Boosting
 from rowloom.generators.cascade.ladder import Ladder
 from rowloom.generators.cascade.learning import Work, learn
-from rowloom.generators.cascade.step import Sheet, Step, Walk
+from rowloom.generators.cascade.sheet import Sheet
+from rowloom.generators.cascade.step import Step, Walk
 from rowloom.generators.interface import Drawer, Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner

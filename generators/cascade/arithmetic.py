@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rowloom.generators.cascade.step import Sheet
+from rowloom.generators.cascade.sheet import Sheet
 from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.schema import CROWD
 

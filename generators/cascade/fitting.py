@@ -12,7 +12,8 @@ from rowloom.generators.cascade.ladder import Ladder, balanced
 from rowloom.generators.cascade.learning import Work, learn
 from rowloom.generators.cascade.model import Cascade
 from rowloom.generators.cascade.plan import Place, blur, plan
-from rowloom.generators.cascade.step import FEW_LABELS, Sheet, Step
+from rowloom.generators.cascade.sheet import Sheet
+from rowloom.generators.cascade.step import FEW_LABELS, Step
 from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner

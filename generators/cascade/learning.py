@@ -7,7 +7,8 @@ import numpy as np
 from rowloom.generators.boosting import Boosting, Problem, calibrate
 from rowloom.generators.cascade import descent, pairs
 from rowloom.generators.cascade.descent import Descent
-from rowloom.generators.cascade.step import Level, Sheet, Step, Walk
+from rowloom.generators.cascade.sheet import Sheet
+from rowloom.generators.cascade.step import Level, Step, Walk
 from rowloom.generators.trees import Trees
 from rowloom.tables.crowds import Ints
 from rowloom.tables.schema import CROWD

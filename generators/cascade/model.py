@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowloom.generators.cascade.particles import complete
+from rowloom.generators.cascade.sheet import Sheet
 from rowloom.generators.cascade.steering import Steering
-from rowloom.generators.cascade.step import Sheet, Step, Walk
+from rowloom.generators.cascade.step import Step, Walk
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View

@@ -4,7 +4,8 @@ import numpy as np
 
 from rowloom.generators import selection
 from rowloom.generators.boosting import chance
-from rowloom.generators.cascade.step import Sheet, Step, Walk
+from rowloom.generators.cascade.sheet import Sheet
+from rowloom.generators.cascade.step import Step, Walk
 from rowloom.tables.crowds import Floats
 
 MIN_PARTICLES = 64

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import entr
 
 from rowloom.generators.cascade import arithmetic
-from rowloom.generators.cascade.step import FEW_LABELS, Sheet
+from rowloom.generators.cascade.sheet import Sheet
+from rowloom.generators.cascade.step import FEW_LABELS
 from rowloom.generators.marginal import Marginal
 from rowloom.tables.crowds import Floats, Ints
 
