@@ -5,6 +5,7 @@ to each tile's bounding box and scans only the tiles that could hold a nearer ro
 """
 
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 
 import numba
 import numpy as np
@@ -15,6 +16,8 @@ from rowloom.expectations.space import Points
 TILE = 128
 BLOCK = 32
 """Queries that visit a tile together, while it is in the cache."""
+JOB = 8 * BLOCK
+"""Queries that one thread takes at a time. No answer depends on the other queries."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,16 @@ class Index:
 
     def _search(self, queries: Points, skip: Ints) -> tuple[Floats, Ints]:
         best, found = np.full(len(queries), np.inf, np.float32), np.zeros(len(queries), np.int64)
-        boxes = self.low, self.high, self.present
-        _search(*_split(queries), skip, self.numbers, self.labels, self.slots, *boxes, best, found)
+        (numbers, labels), tiles = _split(queries), (self.numbers, self.labels, self.slots)
+
+        def search(start: int) -> None:
+            part = slice(start, start + JOB)
+            boxes = self.low, self.high, self.present
+            _search(numbers[part], labels[part], skip[part], *tiles, *boxes, best[part], found[part])
+
+        # Unlike an executor's, these threads do not keep the process alive once the gate has run out of time.
+        with ThreadPool(numba.config.NUMBA_NUM_THREADS) as pool:
+            pool.map(search, range(0, len(queries), JOB))
         return best, found
 
 
