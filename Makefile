@@ -5,6 +5,9 @@ EXTRAS = $(shell $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyp
 # Numba compiles on first use and caches the result, so one tiny fit here spares the first real one.
 COMPILE_KERNELS = import numpy, pandas, rowloom; rowloom.fit(pandas.DataFrame(numpy.random.default_rng(0).random((300, 3)).cumsum(1)), effort='quick').sample(1)
 
+# Each worker takes whole files, which share fitted models, in the order that tests/conftest.py gives them.
+WORKERS ?= --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
 .PHONY: setup demo test lint types build/check
 
 setup: .venv/.installed
@@ -22,7 +25,7 @@ demo: setup
 	$(BIN)/rowloom demo
 
 test: lint types
-	$(BIN)/pytest
+	$(BIN)/pytest $(WORKERS)
 
 lint: setup build/check
 	$(BIN)/ruff check .

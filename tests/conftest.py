@@ -19,6 +19,15 @@ import rowloom.tasks  # noqa: F401 (turns every library's telemetry off)
 
 for name in [name for name in os.environ if name.startswith(("PREFECT_API_", "MLFLOW_TRACKING_", "ROWLOOM_"))]:
     del os.environ[name]
+# The workers have a core each, and idle threads of OpenMP and BLAS would spin on the others'.
+os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+
+SLOWEST = ("test_packaging.py", "flows", "generators", "expectations")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: [name in item.path.parts[-3:] for name in SLOWEST], reverse=True)
 
 
 @pytest.fixture(scope="session")
