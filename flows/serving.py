@@ -32,8 +32,8 @@ HANDOVER = 10
 
 def serve(file: Path) -> int:
     """Returns the exit status, once it is stopped."""
-    _next_night(_read(file))
-    command = [sys.executable, "-m", __name__, str(file.absolute())]
+    _next_night(_read(file := file.absolute()))
+    command = [sys.executable, "-m", __name__, str(file)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as host:
         try:
             with suppress(KeyboardInterrupt):
@@ -42,6 +42,7 @@ def serve(file: Path) -> int:
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(host.pid, signal.SIGKILL)
+    home.delete_leftovers(home.locate(file.parent))
     if host.returncode < 0:
         raise RowloomError(f"Serving has stopped, as its process got {signal.Signals(-host.returncode).name}.")
     return host.returncode
@@ -78,6 +79,8 @@ def _host(file: Path) -> None:
             stack.enter_context(FileLock(private / f"{name}.served", timeout=HANDOVER, mode=0o600))
         except Timeout:
             raise RowloomError(f"Pipeline {name!r} is already being served.") from None
+        # Prefect kills a cancelled run that takes over 30 seconds to end.
+        stack.callback(home.delete_leftovers, private)
         lines = _start_interfaces(private, login, stack)
         # Prefect reads the server's address as it is imported.
         from prefect.runner import Runner

@@ -91,7 +91,7 @@ def open_pipeline(home: Path, name: str, *, queues: bool = False) -> Iterator[Pi
     except Timeout:
         raise RowloomError(f"Pipeline {name!r} is already running. Wait for that run to end.") from None
     try:
-        _delete_leftovers(home, folder)
+        delete_leftovers(home, folder)
         pipeline = Pipeline(name, home, folder, *_secret_and_state(folder))
         pipeline.staging.mkdir(mode=0o700)
         yield pipeline
@@ -140,7 +140,8 @@ def _make_private(home: Path) -> None:
         raise InputError(f"Cannot keep private state in {home}: {error.strerror}. Set ROWLOOM_HOME.") from None
 
 
-def _delete_leftovers(home: Path, locked: Path) -> None:
+def delete_leftovers(home: Path, locked: Path | None = None) -> None:
+    """The staged data of every run that is no longer alive. The caller may hold the lock of one folder."""
     for staging in home.glob("pipelines/*/staging"):
         if staging.parent == locked:
             shutil.rmtree(staging)

@@ -64,9 +64,10 @@ def test_it_runs_the_schedule_behind_a_password_and_leaves_nothing_when_killed(s
         assert subprocess.check_output(by_hand, env=environment(), text=True).startswith("Published")
         assert len(prefect("/flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}})) == 2
 
+        (shop.private / "staging").mkdir()
         started = serve.children(recursive=True)
         serve.kill()
-        assert len(started) >= 3 and have_ended(started)
+        assert len(started) >= 3 and have_ended(started) and not (shop.private / "staging").exists()
     assert "Published" in serve.log.read_text() and "Traceback" not in serve.log.read_text()
     with closing(sqlite3.connect(private / "prefect" / "prefect.db")) as database:
         assert database.execute("pragma integrity_check").fetchall() == [("ok",)]
