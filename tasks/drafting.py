@@ -52,7 +52,7 @@ def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
         "# scale: 1  # synthetic rows for each real one",
         "\ntables:",
     ]
-    frames = {name: sources.to_frame(table.rows) for name, table in tables.items() if table.rows.num_rows}
+    frames = {name: sources.to_frame(table.rows) for name, table in tables.items() if len(table.rows)}
     keys, schemas = relations.foreign_keys(config, frames, tables), {}
     for name, frame in frames.items():
         table = tables[name]

@@ -75,6 +75,6 @@ def _of_objects(run: Run, url: Url) -> list[object] | None:
 def _of_rows(run: Run, url: Url) -> list[object]:
     """PostgreSQL's counters of changes are not transactional, so the server hashes the rows themselves."""
     from rowloom.tasks import intake
-    from rowloom.tasks.sources import reading
+    from rowloom.tasks.sources import Choice, reading
 
-    return reading.summed_up(url, reading.Choice.of(run.config), intake.exclusions(run.config))
+    return reading.summed_up(url, Choice.of(run.config), intake.exclusions(run.config))

@@ -17,7 +17,7 @@ from rowloom.tasks import sources
 from rowloom.tasks.capping import drawing, pushdown
 from rowloom.tasks.databases import checks
 from rowloom.tasks.run import Run
-from rowloom.tasks.sources import survey
+from rowloom.tasks.sources import tally
 from rowloom.tasks.sources.catalog import Exclusions
 from rowloom.tasks.step import step
 
@@ -121,13 +121,13 @@ def _stage(run: Run) -> Intake:
     for number, (sample, share) in enumerate(drawing.sampled(run.config, tables, secret)):
         name, table = sample.name, tables[sample.name]
         hidden = tuple(column for column in table.rows.column_names if f"{name}.{column}" in source.excluded)
-        whole = table.whole or survey.tally(table.rows)
+        whole = table.whole or tally.of(table.rows)
         staged[name] = Staged(
             name,
             run.pipeline.staging / str(number),
             whole.rows,
             {column: count for column, count in whole.nulls.items() if column not in hidden},
-            survey.fingerprint(table.rows.schema, whole),
+            tally.fingerprint(table.rows.schema, whole),
             share,
             sample.key,
             hidden,

@@ -10,17 +10,37 @@ from rowloom.errors import InputError, PassingError, RowloomError, UnreachableEr
 from rowloom.tasks.locations import PATIENCE, Url
 
 _S3 = {"config_kwargs": {"connect_timeout": PATIENCE, "retries": {"max_attempts": 1}}}
-_CAUSES = {
-    "NoCredentialsError": "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
-    "PermissionError": "permission denied. Check the credentials in the environment",
-    "FileNotFoundError": "it does not exist",
-    "ParamValidationError": "that is no valid name for a bucket",
+_DENIED = "permission denied. Check the credentials in the environment"
+_BY_STATUS = {
+    **dict.fromkeys([408, 429, 500, 502, 503, 504], (PassingError, "its server is busy or failing")),
+    **dict.fromkeys([401, 403], (InputError, _DENIED)),
 }
-# By name, so that the libraries of botocore and aiohttp are not imported for every source.
-_UNANSWERED = {"EndpointConnectionError", "ConnectTimeoutError", "ClientConnectorError", "ConnectionTimeoutError"}
-_LOST = {"ConnectionError", "TimeoutError", "HTTPClientError", "IncompleteReadError", "ClientConnectionError"}
-_LOST |= {"ClientPayloadError"}
-_BUSY = {408, 429, 500, 502, 503, 504}
+_BY_CLASS = {
+    "NoCredentialsError": (
+        InputError,
+        "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
+    ),
+    "PermissionError": (InputError, _DENIED),
+    "FileNotFoundError": (InputError, "it does not exist"),
+    "ParamValidationError": (InputError, "that is no valid name for a bucket"),
+    "SSLError": (InputError, "no secure connection could be made. Check its certificate"),
+    **dict.fromkeys(
+        ["EndpointConnectionError", "ConnectTimeoutError", "ClientConnectorError", "ConnectionTimeoutError"],
+        (UnreachableError, "its server does not answer"),
+    ),
+    **dict.fromkeys(
+        [
+            "ConnectionError",
+            "TimeoutError",
+            "HTTPClientError",
+            "IncompleteReadError",
+            "ClientConnectionError",
+            "ClientPayloadError",
+        ],
+        (PassingError, "the connection was lost"),
+    ),
+}
+"""The first that fits counts. They go by name, so that botocore and aiohttp are not imported for every source."""
 
 
 def is_store(url: Url) -> bool:
@@ -42,30 +62,21 @@ def opened(url: Url, failure: str) -> Iterator[tuple[fsspec.AbstractFileSystem, 
     except ImportError as error:
         raise InputError(f"{failure}: its driver is not installed. {error}") from None
     except Exception as error:  # noqa: BLE001 (each has its own errors, which name files after their partitions' cells)
-        raise _passing(error, failure) or InputError(f"{failure}: {_cause(error)}.") from None
+        kind, cause = _diagnosis(error) or (InputError, _bare(error))
+        raise kind(f"{failure}: {cause}.") from None
 
 
-def _passing(error: BaseException | None, failure: str) -> PassingError | None:
-    """It may be deep among the causes: fsspec says of any web address that fails that it does not exist."""
-    while error is not None:
-        kinds, answer = {kind.__name__ for kind in type(error).__mro__}, getattr(error, "response", None)
-        details = answer.get("ResponseMetadata", {}) if isinstance(answer, dict) else {}
-        if (status := details.get("HTTPStatusCode", getattr(error, "status", None))) in _BUSY:
-            return PassingError(f"{failure}: its server is busy or failing (status {status}).")
-        if "SSLError" in kinds:
-            return None
-        if kinds & _UNANSWERED:
-            return UnreachableError(f"{failure}: its server does not answer.")
-        if kinds & _LOST:
-            return PassingError(f"{failure}: the connection was lost.")
-        error = error.__cause__
-    return None
+def _diagnosis(error: BaseException) -> tuple[type[RowloomError], str] | None:
+    answer, classes = getattr(error, "response", None), {each.__name__ for each in type(error).__mro__}
+    details = answer.get("ResponseMetadata", {}) if isinstance(answer, dict) else {}
+    status = details.get("HTTPStatusCode", getattr(error, "status", 0))
+    own = _BY_STATUS.get(status) or next((found for name, found in _BY_CLASS.items() if name in classes), None)
+    deeper = _diagnosis(error.__cause__) if error.__cause__ else None
+    # fsspec says of any web address that fails that it does not exist.
+    return (deeper or own) if isinstance(error, FileNotFoundError) else (own or deeper)
 
 
-def _cause(error: Exception) -> str:
-    name = type(error).__name__
-    if name in _CAUSES:
-        return _CAUSES[name]
+def _bare(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)
-    return f"{name} {getattr(error, 'status', '')}".strip()
+    return f"{type(error).__name__} {getattr(error, 'status', '')}".strip()

@@ -15,7 +15,7 @@ from rowloom.tables.related.keys import ForeignKey
 from rowloom.tables.schema import Name, TableSchema
 from rowloom.tasks.capping.caps import Size
 from rowloom.tasks.capping.lineage import pilot_rows
-from rowloom.tasks.sources import SourceTable, Spool, survey, to_frame
+from rowloom.tasks.sources import SourceTable, Spool, tally, to_frame
 from rowloom.tasks.sources.spool import BATCH_ROWS, Positions
 
 
@@ -40,7 +40,7 @@ class Spooled:
         return self.frame(np.unique(np.concatenate([*runs, np.random.default_rng(0).integers(n_rows, size=half)])))
 
     def frame(self, positions: Positions, names: Sequence[Name] | None = None) -> pd.DataFrame:
-        return to_frame(self.rows.take(positions, names and list(map(str, names))))
+        return to_frame(self.rows.take(positions, list(map(str, names)) if names else None))
 
     def frames(self, names: Sequence[Name]) -> Iterator[tuple[Positions, pd.DataFrame]]:
         for rows, batch in self.rows.tables(list(map(str, names))):
@@ -87,7 +87,7 @@ class Spooled:
             named = to_frame(batch.select(_flat(names))).notna()
             is_bare = ~named.any(axis=1).to_numpy() if names else np.ones(len(batch), bool)
             if len(places := np.flatnonzero(is_bare)):
-                content = survey.content_hashes(batch if is_bare.all() else batch.take(places))
+                content = tally.content_hashes(batch if is_bare.all() else batch.take(places))
                 yield pa.table({"position": rows.start + places, "content": content})
 
 

@@ -19,6 +19,8 @@ COLLATION = """coalesce((
 ), '')"""
 """How the pg_attribute `a` is collated, if not in the usual way."""
 
+_KEEPALIVES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+"""A server that vanishes without a word is then missed after two minutes, and not after the usual two hours."""
 _SPELLINGS = {
     "standard_conforming_strings": "on",
     "DateStyle": "ISO",
@@ -43,7 +45,7 @@ def transaction(
     parts = parts_of(url, "postgresql")
     given = {"host": parts.host, "port": parts.port, "dbname": parts.database, "user": parts.username}
     usual = {"connect_timeout": PATIENCE, "application_name": "rowloom", "client_encoding": "UTF8"}
-    options: dict[str, Any] = usual | given | {"password": parts.password} | url.options
+    options: dict[str, Any] = usual | _KEEPALIVES | given | {"password": parts.password} | url.options
     try:
         # Poolers hand out another session for each transaction, so nothing is prepared.
         connection = psycopg.connect(psycopg.conninfo.make_conninfo(**options), prepare_threshold=None)

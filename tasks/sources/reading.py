@@ -68,7 +68,7 @@ def stream(
 
     def typed(name: str, raw: RawTable) -> SourceTable:
         dropped = [column for column in named(name, raw) if not hidden(name, column)]
-        return settled(raw.parts, partial(_table, name, raw, dropped, formats.get(name, {})))
+        return settled(name, raw.parts, partial(_table, name, raw, dropped, formats.get(name, {})))
 
     try:
         with ExitStack() as stack:

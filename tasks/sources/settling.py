@@ -23,7 +23,7 @@ Outcome = SourceTable | InputError
 """An error is not final: a later row may end the doubt about a date, or show that stray cells are no mistakes."""
 
 
-def settled(parts: Spool, typed: Typed) -> SourceTable:
+def settled(name: str, parts: Spool, typed: Typed) -> SourceTable:
     """The typed table, with a spool for its rows."""
     batches = parts.batches()
     if len(batches) < 2:
@@ -39,7 +39,7 @@ def settled(parts: Spool, typed: Typed) -> SourceTable:
             raise witnesses.outcome
         if len(spool) == len(parts):
             return replace(witnesses.outcome, rows=spool)
-    raise InputError(f"Table {witnesses.outcome.name!r}: its cells fit no one spelling. Give its columns a format.")
+    raise InputError(f"Table {name!r}: its cells fit no one spelling. Give its columns a format.")
 
 
 @dataclass
@@ -59,6 +59,7 @@ class _Witnesses:
             table = self.typed(*self._with(rows))
         except InputError as error:
             return error
+        assert isinstance(table.rows, pa.Table)
         return replace(table, rows=table.rows[len(self.positions) :])
 
     def alike(self, batches: list[range]) -> Iterator[pa.Table]:

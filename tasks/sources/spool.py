@@ -94,7 +94,7 @@ class Spool:
         bounds = np.searchsorted(positions, self._starts)
         taken = [
             self._part(number, names).take(positions[bounds[number] : bounds[number + 1]] - self._starts[number])
-            for number in np.flatnonzero(np.diff(bounds))
+            for number in np.flatnonzero(np.diff(bounds)).tolist()
         ]
         return pa.concat_tables(taken) if taken else self._part(0, names)[:0]
 

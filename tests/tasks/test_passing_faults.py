@@ -54,9 +54,9 @@ def test_a_locked_file_may_be_free_soon(sqlite_file, monkeypatch):
             sources.read(sqlite_file.url)
 
 
-@pytest.mark.parametrize(("status", "is_passing"), [(503, True), (429, True), (403, False), (200, True)])
+@pytest.mark.parametrize(("status", "cause"), [(503, "busy"), (429, "busy"), (403, "denied"), (200, "lost")])
 @pytest.mark.parametrize("scheme", ["http", "s3"])
-def test_a_store_that_is_busy_or_breaks_off_may_recover(scheme, status, is_passing, monkeypatch):
+def test_a_store_that_is_busy_or_breaks_off_may_recover(scheme, status, cause, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(status)
@@ -71,7 +71,7 @@ def test_a_store_that_is_busy_or_breaks_off_may_recover(scheme, status, is_passi
         for name, value in servers.s3_environment(site).items():
             monkeypatch.setenv(name, value)
         monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
-        with pytest.raises((InputError, PassingError)) as caught:
+        with pytest.raises((InputError, PassingError), match=cause) as caught:
             sources.read(f"{site}/t.csv" if scheme == "http" else "s3://made-up/t.csv")
         server.shutdown()
-    assert isinstance(caught.value, PassingError) == is_passing, caught.value
+    assert isinstance(caught.value, PassingError) == (cause != "denied")
