@@ -9,7 +9,7 @@ from prefect import Flow, get_client
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 from prefect.types.entrypoint import EntrypointType
 
 from rowloom import config as configuration
@@ -107,13 +107,20 @@ def served(file: Path, config: Config, pipeline: str) -> list[RunnerDeployment]:
         deployment = RunnerDeployment.from_flow(
             flow,
             prefix + name,
-            schedules=[Cron(cron, timezone=config.timezone)] if cron else [],
+            schedules=[_schedule(cron, config.timezone)] if cron else [],
             parameters={"config": str(file), **parameters},
             tags=[pipeline],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         found.append(deployment)
     return found
+
+
+def _schedule(cron: str, timezone: str) -> Schedule:
+    try:
+        return Cron(cron, timezone=timezone)
+    except ValueError:
+        raise InputError(f"Prefect does not take the schedule {cron!r}. Write it without extensions of cron.") from None
 
 
 def _is_taken(file: Path, pipeline: str) -> bool:

@@ -57,6 +57,9 @@ def test_a_second_pipeline_leaves_the_deployments_of_the_first_alone(deployments
     (first := nightly("shop")).apply()
     assert (first.schedules[0].schedule.cron, first.schedules[0].schedule.timezone) == ("30 1 * * *", "Europe/Lisbon")
     assert [nightly(name).full_name for name in ("shop", "bank")] == ["rowloom/nightly", "rowloom/bank-nightly"]
+    config = config.model_copy(update={"schedule": "0 2 LW * *"})
+    with pytest.raises(InputError, match="does not take the schedule"):
+        nightly("shop")
 
 
 def test_a_failed_run_leaves_a_summary_in_which_names_stay_text(deployments, shop):
