@@ -74,8 +74,8 @@ class Marginal:
         is_point = points(holders(codes, people[known], len(values)))
         apart = is_point[1:] | is_point[:-1] | _wide_gaps(values)
         order = np.argsort(codes, kind="stable")
-        size = max(crowd + CROWD // 2, len(order) // MAX_RANGES)
-        first, last = _group(codes[order], people[known][order], apart, size, crowd)
+        least = crowd + CROWD // 2
+        first, last = _group(codes[order], people[known][order], apart, least, crowd)
         if not len(first):
             first, last = np.array([0]), np.array([len(values) - 1])
         low, high = _reach(values, first, last, spacing, phase)
@@ -161,8 +161,11 @@ def _wide_gaps(values: Floats) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _group(codes: Ints, people: Ints, apart: np.ndarray, size: int, crowd: int) -> tuple[Ints, Ints]:
-    """The first and last code of each cell, from rows sorted by code. No cell spans a place marked `apart`."""
+def _group(codes: Ints, people: Ints, apart: np.ndarray, least: int, crowd: int) -> tuple[Ints, Ints]:
+    """The first and last code of each cell, from rows sorted by code. No cell spans a place marked `apart`.
+
+    Cells shrink to `least` people towards the ends: a wide one is filled evenly, which would fatten a long tail.
+    """
     first, last = np.empty(len(apart) + 1, np.int64), np.empty(len(apart) + 1, np.int64)
     counted_in = np.full(people.max() + 1, -1)
     n_cells = start = n_people = 0
@@ -171,6 +174,7 @@ def _group(codes: Ints, people: Ints, apart: np.ndarray, size: int, crowd: int) 
         counted_in[people[row]] = start
         if row + 1 < len(codes) and codes[row + 1] == code:
             continue
+        size = max(least, min(len(codes) // MAX_RANGES, row // 2, len(codes) - row))
         if n_people >= size or code == len(apart) or apart[code]:
             continues = n_cells > 0 and last[n_cells - 1] == start - 1 and not apart[start - 1]
             if continues and n_people < max(crowd, size // 2):

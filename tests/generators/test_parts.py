@@ -142,3 +142,10 @@ def test_balanced_decisions_leave_a_cross_table_little_noise():
     cells = codes[0] * 12 + codes[1]
     assert abs(luck.sum()) < 1
     assert (np.bincount(cells, luck) ** 2).sum() < 0.15 * (chances * (1 - chances)).sum()
+
+
+def test_the_cells_of_a_long_table_keep_the_mean_of_a_long_tail():
+    x = np.random.default_rng(0).lognormal(0, 2, 200_000)
+    x = np.minimum(x, np.sort(x)[-10])
+    cells = Marginal.of_numbers(x, np.arange(len(x)), spacing=0, phase=0, crowd=10)
+    assert np.average(cells.middles, weights=cells.counts) == pytest.approx(x.mean(), rel=0.02)
