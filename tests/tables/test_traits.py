@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from flow_tables import payroll
 
@@ -12,6 +13,15 @@ TRAITS = ("born", "height", "salary")
 @pytest.mark.parametrize(("people", "months"), [(60, 24), (400, 12), (3000, 4), (8000, 12)])
 def test_traits_that_repeat_together_are_a_person(people, months):
     assert infer_schema(payroll(people, months)).person == TRAITS
+
+
+def test_traits_may_have_any_type_and_gaps():
+    frame = payroll(400, 12)
+    frame["born"] = pd.to_datetime(frame["born"].astype(str), format="%Y").astype("date32[pyarrow]")
+    frame["salary"] = frame["salary"].astype(pd.ArrowDtype(pa.decimal128(12, 2)))
+    frame["height"] = frame["height"].mask(frame.index % 400 < 20)
+    frame["slip_id"] = pd.arrays.ArrowExtensionArray(pa.array([b"%016d" % row for row in frame.index], pa.uuid()))
+    assert infer_schema(frame).person == TRAITS
 
 
 def test_a_number_under_an_unknown_heading_joins_them():

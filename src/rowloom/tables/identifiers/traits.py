@@ -9,8 +9,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rowloom.tables.cells import as_arrow, row_hashes
 from rowloom.tables.identifiers import headings
 from rowloom.tables.schema import CROWD, Kind, Name
 
@@ -26,7 +28,7 @@ Codes = NDArray[np.int64]
 def repeated_traits(frame: pd.DataFrame, kinds: Mapping[Name, Kind]) -> tuple[Name, ...]:
     """Fine columns that repeat together, unless they describe a thing, a place or a moment that the table names."""
     rows = frame.sample(min(len(frame), SAMPLE), random_state=0)
-    codes = {name: pd.factorize(rows[name])[0] for name, kind in kinds.items() if kind != Kind.OPAQUE}
+    codes = {name: _groups(rows[[name]]) for name, kind in kinds.items() if kind != Kind.OPAQUE}
     chances = {name: chance for name, each in codes.items() if 0 < (chance := _chance(each)) <= FINE}
     things = {name for name in chances if not kinds[name].is_learnt or _names_a_thing(name, kinds[name])}
     pairs = {name: _pairs(codes[name]) for name in sorted(chances, key=chances.__getitem__) if name not in things}
@@ -43,7 +45,7 @@ def repeated_traits(frame: pd.DataFrame, kinds: Mapping[Name, Kind]) -> tuple[Na
         if meeting < CROWD * by_luck and _chance(_groups(rows[[*others, anchor]])) > 0.9 * meeting:
             continue
         # A town is shared by many of those who live in it, but has its own height and population to itself.
-        n_groups = _groups(rows[together]).max() + 1
+        n_groups = _groups(rows[traits]).max() + 1
         if any(codes[name].max() + 1 >= 0.9 * n_groups for name in together if name in things):
             continue
         groups = _groups(frame[traits])
@@ -54,7 +56,9 @@ def repeated_traits(frame: pd.DataFrame, kinds: Mapping[Name, Kind]) -> tuple[Na
 
 def _groups(rows: pd.DataFrame) -> Codes:
     """Equal rows get one number, and those with a null get -1."""
-    return np.asarray(rows.groupby(list(rows), sort=False).ngroup().fillna(-1), np.int64)
+    groups, known = np.full(len(rows), -1), rows.notna().all(axis=1).to_numpy()
+    groups[known] = pd.factorize(row_hashes((rows[name] for name in rows), len(rows))[known])[0]
+    return groups
 
 
 def _chance(codes: Codes) -> float:
@@ -72,7 +76,9 @@ def _pairs(codes: Codes) -> tuple[Codes, Codes]:
 
 def _apart_from(anchor: Name, rows: pd.DataFrame, kinds: Mapping[Name, Kind]) -> list[Name]:
     """The columns that do not merely rise or fall with the anchor, as a price's tax does."""
-    numbers = rows[[name for name in rows if kinds[name] == Kind.NUMBER]].drop_duplicates().rank()
+    numbers = pd.DataFrame(
+        {name: pc.rank(as_arrow(rows[name]), tiebreaker="dense") for name in rows if kinds[name] == Kind.NUMBER}
+    )
     tied = numbers.corrwith(numbers[anchor]).abs() > 0.95 if anchor in numbers else {}
     return [name for name in rows if name != anchor and not tied.get(name)]
 
