@@ -48,6 +48,7 @@ def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
         *(f"{key}: {_list(names)}" for key in ("schemas", "include", "exclude") if (names := getattr(config, key))),
         *["queries:"] * bool(config.queries),
         *(f"  {_scalar(name)}: {_scalar(query)}" for name, query in config.queries.items()),
+        '# schedule: "0 2 * * *"  # when `rowloom serve` runs it: every night at 02:00 UTC',
         "# effort: normal  # quick, normal or best",
         "# scale: 1  # synthetic rows for each real one",
         "\ntables:",
