@@ -24,7 +24,7 @@ from rowloom.tasks.sources.catalog import HASHES, Stored
 from rowloom.tasks.sources.reading import Thinned, Typing
 
 WORTH = 0.25
-"""Summing up a row costs a server about as much as sending it, so a larger share is not drawn there."""
+"""Summing up a row costs a server more than sending it, so a larger share is not drawn there."""
 
 _NUMBER = quoted("rowloom's number")
 
