@@ -16,3 +16,10 @@ def test_killed_runs_break_no_snapshot(line, scheduler, tmp_path, request, place
     trial = kills.Trial(tmp_path, line, scheduler, seed=0, database=database)
     trial.suffer(len(steps), spared=0, targets=steps)
     assert trial.kills.total() == len(steps) and trial.counts["left staged data"] and trial.counts["polls"]
+
+    if database:
+        database.run("UPDATE synthetic.orders SET total = total + 1 WHERE order_id = 1")
+    else:
+        (tmp_path / "out/latest/orders.parquet").write_bytes(b"")
+    with pytest.raises(kills.BrokenError, match="orders"):
+        trial.read()
