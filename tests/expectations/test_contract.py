@@ -1,5 +1,6 @@
 from dataclasses import replace
 from decimal import Decimal
+from uuid import UUID
 
 import pyarrow as pa
 import pytest
@@ -41,6 +42,15 @@ CONTRACT = table()[0]
 )
 def test_the_source(today, breaches):
     assert source_breaches(today[0], CONTRACT, today[1]) == breaches
+
+
+@pytest.mark.parametrize("key", [["shop"], ["shop", "number"]])
+def test_a_key_of_uuids_repeats_only_if_it_does(key):
+    def breaches(numbers):
+        today, frame, _ = table(shop=pa.array([UUID(int=number).bytes for number in numbers], pa.uuid()))
+        return source_breaches(today, replace(today, key=tuple(key)), frame)
+
+    assert breaches(range(100)) == [] and breaches([0, *range(99)]) == [f"its key {key} repeats"]
 
 
 def test_the_output():
