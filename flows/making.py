@@ -38,7 +38,7 @@ def _make_all(run: Run, bundles: list[Bundle]) -> list[str]:
     outcomes = {bundle: _make(run, bundle) if bundle.is_tried else None for bundle in bundles}
     drafts = [draft for draft in outcomes.values() if draft]
     for draft in drafts:
-        for name in (name for name, table in draft.edition.tables.items() if table.generator):
+        for name in sorted(draft.edition.learnt):
             editions.register(run, name, draft=draft)
     editions.store(run, drafts=drafts, standing=[b.edition for b, draft in outcomes.items() if b.edition and not draft])
     modelling.forget_fits(run, but=())
@@ -53,7 +53,7 @@ def _make(run: Run, bundle: Bundle) -> Draft | None:
     for table in bundle.copied:
         public.copy(run, table)
     winners = {unit: _hold_contest(run, unit, bundle.holder(unit)) for unit in bundle.units}
-    if not bundle.is_due and all(contest.winner == bundle.holder(unit) for unit, (contest, _) in winners.items()):
+    if not bundle.is_due and all(contest.winner in bundle.made_with(unit) for unit, (contest, _) in winners.items()):
         run.note(f"No generator beat that of {bundle.name} beyond noise.")
         return None
     draft = editions.begin(run, bundle)

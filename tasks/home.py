@@ -46,6 +46,11 @@ class Pipeline:
         return self.folder / "fits"
 
     @property
+    def artifacts(self) -> Path:
+        """MLflow's files, by its runs' ids, unless a tracking server keeps them."""
+        return self.folder / "models"
+
+    @property
     def operator_reports(self) -> list[Path]:
         """Oldest first."""
         return sorted(set(self.folder.glob("reports/*.html")) - set(self.folder.glob("reports/*-for-analysts.html")))

@@ -1,5 +1,6 @@
 """The checks that a table's output meets: its contract, the privacy gate, and the fidelity scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from rowloom.expectations.privacy.evidence import Evidence
 from rowloom.expectations.privacy.verdict import Verdict
 from rowloom.expectations.report.section import describe
 from rowloom.generators.runner import Runner
-from rowloom.tables.cells import row_hashes
+from rowloom.tables.cells import Hashes, row_hashes
 from rowloom.tables.people import Side
 from rowloom.tasks import decisions, judging, partitions, refusals, sources
 from rowloom.tasks.partitions import Output
@@ -89,10 +90,8 @@ def gate(run: Run, table: Table, *, challenger: Challenger) -> Verdict:
 def measure_fidelity(run: Run, table: Table, *, challenger: Challenger, verdict: Verdict) -> dict[str, Any]:
     """Returns the table's section of the reports."""
     unit, held, made = challenger.unit, challenger.contest, challenger.judged(table)
-    codec, (rows, control) = (
-        unit.codecs(challenger.model)[table.name],
-        unit.rows(table.name, Side.TRAINING, Side.CONTROL),
-    )
+    codec = unit.codecs(challenger.model)[table.name]
+    rows, control = unit.rows(table.name, Side.TRAINING, Side.CONTROL)
     judge = judging.saint(Runner(client=run.client)) if run.result(start_services).judges else None
     fresh = challenger.fresh.frames[table.name]
     return describe(
@@ -117,14 +116,15 @@ def _suspects(path: Path, key: tuple[str, ...]) -> pd.DataFrame:
     """The keys whose hashes repeat, which spares holding all of them."""
     if not key:
         return pd.DataFrame()
+    hashes = np.sort(np.concatenate([own for _, own in _keys(path, key)]))
+    repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+    if not len(repeated):
+        return pd.DataFrame()
+    return pd.concat([frame[np.isin(own, repeated)] for frame, own in _keys(path, key)])
+
+
+def _keys(path: Path, key: tuple[str, ...]) -> Iterator[tuple[pd.DataFrame, Hashes]]:
     with pq.ParquetFile(path) as file:
-
-        def keys() -> Any:
-            for number in range(file.num_row_groups):
-                frame = sources.to_frame(file.read_row_group(number, list(key)))
-                yield frame, row_hashes((frame[name] for name in key), len(frame))
-
-        hashes = np.concatenate([hashes for _, hashes in keys()])
-        hashes.sort()
-        repeated = hashes[1:][hashes[1:] == hashes[:-1]]
-        return pd.concat([frame[np.isin(own, repeated)] for frame, own in keys()]) if len(repeated) else pd.DataFrame()
+        for number in range(file.num_row_groups):
+            frame = sources.to_frame(file.read_row_group(number, list(key)))
+            yield frame, row_hashes((frame[name] for name in key), len(frame))

@@ -82,7 +82,11 @@ def compare(run: Run, unit: Unit, *, model: Any, champion: Edition) -> str:
     shelf = Shelf.of(run.pipeline, champion)
     if not (shelf.is_whole() and (learnt := shelf.read().tables[unit.name].learnt)):
         return ""
-    new, old = (_score(unit, each, unit.codecs(model)) for each in (model, shelf.model(learnt)))
+    rival = shelf.model(learnt)
+    # People and keys are inferred anew each time, so the champion may have learnt these tables in another shape.
+    if type(rival) is not type(model) or (unit.graph and not set(unit.graph.private) <= set(rival.graph.private)):
+        return ""
+    new, old = (_score(unit, each, unit.codecs(model)) for each in (model, rival))
     if not new.is_worse_than(old):
         return ""
     return f"it is easier to detect than the champion: AUC {new.detection:.2f} against {old.detection:.2f}"

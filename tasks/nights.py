@@ -109,11 +109,7 @@ def _why_due(run: Run, edition: Edition) -> str:
     if not _has_changed(run, edition):
         return ""
     # A copy of public rows tells nothing new, however often it is made.
-    if (
-        not run.request.is_scheduled
-        or run.request.accept_changes
-        or not any(table.generator for table in edition.tables.values())
-    ):
+    if not run.request.is_scheduled or run.request.accept_changes or not edition.learnt:
         return "the source has changed"
     if run.started_at >= _expiry(run, edition):
         return "the snapshot has reached max_age"

@@ -60,9 +60,12 @@ class Bundle:
     def is_tried(self) -> bool:
         return self.is_due or self.is_contested
 
+    def made_with(self, unit: Unit) -> list[str | None]:
+        """The generators of the champion and of the newest edition, which may wait or have been rolled back."""
+        return [each.tables[unit.name].generator for each in (self.champion, self.edition) if each]
+
     def holder(self, unit: Unit) -> str | None:
-        """The generator that it was last made with."""
-        return known.tables[unit.name].generator if (known := self.champion or self.edition) else None
+        return next(iter(self.made_with(unit)), None)
 
 
 def check_settings(config: Config) -> None:

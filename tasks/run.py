@@ -102,6 +102,8 @@ class Run:
             "excluded": [name for name in self.config.exclusions if name.startswith(f"{table}.")],
             "table": self.config.table(table).model_dump(exclude={"suites"}, exclude_defaults=True),
         }
+        if table in self.config.queries:
+            settings["query"] = self.config.queries[table]
         return self.pipeline.keyed("settings", json.dumps(settings, sort_keys=True))
 
     @cached_property

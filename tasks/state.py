@@ -76,6 +76,11 @@ class Edition(BaseModel):
         return ", ".join(self.tables)
 
     @property
+    def learnt(self) -> set[str]:
+        """The tables that were not copied."""
+        return {name for name, table in self.tables.items() if table.generator}
+
+    @property
     def has_models(self) -> bool:
         return not (self.is_retired or self.is_pruned)
 
@@ -140,6 +145,11 @@ class State(BaseModel):
     @property
     def contracts(self) -> dict[str, Contract]:
         return {name: table.contract for edition in self.newest for name, table in edition.tables.items()}
+
+    @property
+    def held(self) -> list[Refusal]:
+        """The refusals that no operator has cleared, and no snapshot has got past."""
+        return [each for each in self.refusals if not (each.cleared_at or each.is_in_manifest)]
 
     def among(self, ids: Iterable[str]) -> list[Edition]:
         return [self.editions[each] for each in ids]

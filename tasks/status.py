@@ -22,7 +22,7 @@ def describe(pipeline: Pipeline) -> Iterator[str]:
     for edition in state.challengers:
         yield f"\nWaiting for `rowloom promote`{edition.objection and f', as {edition.objection}'}"
         yield from _models(edition)
-    for refusal in (each for each in state.refusals if not (each.cleared_at or each.is_in_manifest)):
+    for refusal in state.held:
         yield f"\nRefused at {_time(refusal.refused_at)}\n{textwrap.indent(refusal.message, '  ')}"
     yield "\nLast runs"
     for record in reversed(state.runs[-RUNS_SHOWN:]):

@@ -8,10 +8,12 @@ import os
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +21,7 @@ import mlflow.pyfunc
 import requests
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import LifecycleStage, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -33,7 +35,7 @@ from rowloom.tasks.home import Pipeline
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
 """The first is also what a connection that fails is reported as."""
 Version = tuple[str, int]
-"""A table, and the number of one of its models."""
+"""The id of a model's run, and its number. A store that was lost and begun again gives out the same numbers."""
 _REQUEST = ModelSignature(inputs=Schema([ColSpec("long", "rows"), ColSpec("long", "seed", required=False)]))
 
 
@@ -52,9 +54,12 @@ def _explained() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Tracker:
+    """`artifacts` is the URI of the runs' files, unless a server chooses it."""
+
     client: MlflowClient
     experiment: str
     pipeline: Pipeline
+    artifacts: str | None
 
     @classmethod
     @_explained()
@@ -63,14 +68,15 @@ class Tracker:
         # Its own retries take minutes, and would come on top of the step's.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
         uri = os.environ.get("MLFLOW_TRACKING_URI") or local_store(pipeline.home)
-        # A tracking server chooses where its artifacts go. A database would leave them in the working folder.
-        is_server = uri.startswith(("http:", "https:", "databricks"))
-        artifacts = None if is_server else (pipeline.folder / "models").as_uri()
         client = MlflowClient(uri, registry_uri=os.environ.get("MLFLOW_REGISTRY_URI", uri))
+        # A tracking server chooses where its artifacts go. A database would leave them in the working folder.
+        artifacts = None if uri.startswith(("http:", "https:", "databricks")) else pipeline.artifacts.as_uri()
         known = client.get_experiment_by_name(pipeline.name)
-        return cls(
-            client, known.experiment_id if known else client.create_experiment(pipeline.name, artifacts), pipeline
-        )
+        if known and known.lifecycle_stage == LifecycleStage.DELETED:
+            # It keeps its name, and takes no run.
+            client.restore_experiment(known.experiment_id)
+        experiment = known.experiment_id if known else client.create_experiment(pipeline.name, artifacts)
+        return cls(client, experiment, pipeline, artifacts)
 
     @_explained()
     def log(self, table: str, parameters: Mapping[str, object], metrics: Mapping[str, float], *, passed: bool) -> str:
@@ -109,8 +115,12 @@ class Tracker:
 
     @_explained()
     def register(self, table: str, run_id: str, model: Any) -> int:
-        """Add `model` as the table's next version."""
+        """Add `model` as the table's next version. Its files come last, as `align` would never find them without it."""
         name, extra = self.pipeline.model_name(table), "[neural]" if is_neural(model.generator) else ""
+        if self._aliases(name) is None:
+            self.client.create_registered_model(name)
+        location = self._location(run_id)
+        number = int(self.client.create_model_version(name, location, run_id, tags={"seal": self._seal}).version)
         with tempfile.TemporaryDirectory() as folder:
             model.save(Path(folder, "model"))
             mlflow.pyfunc.save_model(
@@ -120,11 +130,8 @@ class Tracker:
                 signature=_REQUEST,
                 pip_requirements=[f"rowloom{extra}>={version('rowloom')}"],
             )
-            self.client.log_artifacts(run_id, f"{folder}/pyfunc", "model")
-        if self._aliases(name) is None:
-            self.client.create_registered_model(name)
-        location = f"{self.client.get_run(run_id).info.artifact_uri}/model"
-        return int(self.client.create_model_version(name, location, run_id, tags={"seal": self._seal}).version)
+            get_artifact_repository(location, self.client.tracking_uri).log_artifacts(f"{folder}/pyfunc")
+        return number
 
     @_explained()
     def aliases(self, table: str) -> dict[str, int] | None:
@@ -133,30 +140,30 @@ class Tracker:
 
     @_explained()
     def align(
-        self, holders: Mapping[str, Mapping[str, int]], kept: Collection[Version], retired: Collection[Version]
-    ) -> list[str]:
-        """Put each alias on its `holders`, by table, and delete this pipeline's versions that are not `kept`.
+        self, holders: Mapping[str, Collection[Version]], kept: Collection[Version], retired: Collection[Version]
+    ) -> set[Version]:
+        """Put each alias on its `holders`, and delete this pipeline's versions that are not `kept`.
 
-        An alias of the user's own saves a version, unless it is `retired`. Returns the tables whose holder is missing.
+        An alias of the user's own saves a version, unless it or a later one is `retired`. Returns those that are left.
         """
-        found = {(v.name, int(v.version)): v for v in self.client.search_model_versions(f"tags.seal = '{self._seal}'")}
-        name_of = self.pipeline.model_name
-        wanted = {(name_of(table), alias): number for alias, each in holders.items() for table, number in each.items()}
-        staying, doomed = ({(name_of(table), number) for table, number in each} for each in (kept, retired))
-        for name in {name for name, _ in found}:
+        models, left = defaultdict[str, list[Version]](list), set[Version]()
+        for each in self.client.search_model_versions(f"tags.seal = '{self._seal}'"):
+            models[each.name].append((each.run_id or "", int(each.version)))
+        for name, found in models.items():
             aliases = self._aliases(name) or {}
-            staying |= {(name, number) for alias, number in aliases.items() if alias not in holders} - doomed
-            for alias in holders:
-                if (name, number := wanted.get((name, alias), 0)) not in found and alias in aliases:
-                    self.client.delete_registered_model_alias(name, alias)
-                elif (name, number) in found and aliases.get(alias) != number:
-                    self.client.set_registered_model_alias(name, alias, str(number))
-        for name, number in found.keys() - staying:
-            self._delete_files(found[name, number], [found[each].run_id for each in staying & found.keys()])
-            self.client.delete_model_version(name, str(number))
-        return sorted(
-            {t for each in holders.values() for t, number in each.items() if (name_of(t), number) not in found}
-        )
+            for alias, holding in holders.items():
+                self._point(name, alias, aliases.pop(alias, None), next((v[1] for v in found if v in holding), None))
+            last_retired = max((number for run_id, number in found if (run_id, number) in retired), default=0)
+            saved = {number for number in aliases.values() if number > last_retired}
+            staying = {each for each in found if each in kept or each[1] in saved}
+            # Oldest first, so that `last_retired` is still found if this is cut short.
+            for run_id, number in sorted(set(found) - staying, key=itemgetter(1)):
+                # MLflow leaves a version's files. A registration that was tried twice shares them.
+                if run_id not in dict(staying):
+                    get_artifact_repository(self._location(run_id), self.client.tracking_uri).delete_artifacts()
+                self.client.delete_model_version(name, str(number))
+            left |= staying
+        return left
 
     @property
     def _seal(self) -> str:
@@ -171,10 +178,17 @@ class Tracker:
                 raise
             return None
 
-    def _delete_files(self, model: Any, runs_in_use: Collection[str | None]) -> None:
-        """MLflow leaves them when a version is deleted. A registration that was tried twice shares them."""
-        if model.run_id not in runs_in_use:
-            get_artifact_repository(model.source, self.client.tracking_uri).delete_artifacts()
+    def _point(self, name: str, alias: str, now: int | None, wanted: int | None) -> None:
+        if wanted and wanted != now:
+            self.client.set_registered_model_alias(name, alias, str(wanted))
+        elif now and not wanted:
+            self.client.delete_registered_model_alias(name, alias)
+
+    def _location(self, run_id: str) -> str:
+        """Of a run's model. The experiment remembers where the home was, which may have been moved or copied since."""
+        if self.artifacts:
+            return f"{self.artifacts}/{run_id}/artifacts/model"
+        return f"{self.client.get_run(run_id).info.artifact_uri}/model"
 
 
 def local_store(home: Path) -> str:

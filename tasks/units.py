@@ -159,7 +159,9 @@ class Unit(ABC):
         return np.unique(self.people[table][self.sides[table] == side])
 
     def _without_erased(self, table: str, sides: np.ndarray) -> Ints:
-        erased = np.array(self.erased.get(self.root(table).name, ()), np.uint64)
+        """A root that a flat table implies, or a table that is new, has those of the other tables of its tree."""
+        tree = [each.name for each in self.tables if self.root(each.name).name == self.root(table).name]
+        erased = np.array([person for name in tree for person in self.erased.get(name, ())], np.uint64)
         return np.where(np.isin(self.people[table], erased), UNUSED, sides)
 
     def _count_partitions(self, scale: float) -> int:

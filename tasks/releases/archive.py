@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from rowloom.errors import RowloomError
 from rowloom.expectations.drift import Profile
+from rowloom.tables.cells import Hashes
 from rowloom.tasks import files
 from rowloom.tasks.databases.definitions import Definition, Reference
 from rowloom.tasks.home import Pipeline
@@ -28,7 +30,6 @@ class Learnt(BaseModel):
     profile: Profile | None
     root: str
     identity: tuple[str, ...]
-    is_by_key: bool
 
 
 class Dossier(BaseModel):
@@ -44,7 +45,7 @@ class Dossier(BaseModel):
 
 
 class Contents(BaseModel):
-    """`joins` are the reports' sections on related tables. `checksums` are by path, of tables and models."""
+    """`joins` are the reports' sections on related tables. `checksums` are by path."""
 
     tables: dict[str, Dossier] = {}
     joins: list[dict[str, Any]] = []
@@ -76,6 +77,11 @@ class Shelf:
         """For the pooled audit: the ".parquet" rows that the gate's distance checks saw, and the ".npz" of people."""
         return self.folder / TRACES / f"{files.file_name(table)}{suffix}"
 
+    def people(self, table: str) -> dict[str, Hashes]:
+        """By the name of each side, in lower case."""
+        with np.load(self.trace(table, ".npz")) as sides:
+            return dict(sides)
+
     def read(self) -> Contents:
         try:
             return Contents.model_validate_json((self.folder / _CONTENTS).read_bytes())
@@ -84,7 +90,7 @@ class Shelf:
 
     def seal(self, contents: Contents) -> None:
         """Write `contents`, with the checksums of all that is in the folder, and wait for the disk."""
-        guarded = (path for kind in (TABLES, MODELS) for path in (self.folder / kind).rglob("*") if path.is_file())
+        guarded = filter(Path.is_file, self.folder.glob("*/**/*"))
         contents.checksums = {path.relative_to(self.folder).as_posix(): files.checksum(path) for path in guarded}
         (self.folder / _CONTENTS).write_text(contents.model_dump_json(), encoding="utf-8")
         for path in self.folder.rglob("*"):
@@ -120,5 +126,8 @@ def sweep(pipeline: Pipeline) -> None:
     for edition in state.editions.values():
         gone = {MODELS: not edition.has_models, TABLES: edition.is_pruned}
         unwanted += [Shelf.of(pipeline, edition).folder / kind for kind, is_gone in gone.items() if is_gone]
+        if edition.is_retired:
+            # MLflow knows these by the place that the home once had, or not at all if its store was lost.
+            unwanted += [pipeline.artifacts / table.mlflow_run for table in edition.tables.values() if table.mlflow_run]
     for folder in filter(Path.exists, unwanted):
         shutil.rmtree(folder)

@@ -73,9 +73,7 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
         schema = unit.codecs(challenger.model)[name].schema
         profile = Profile.of(table.frame(), sources.to_frame(first), schema, len(np.unique(unit.people[name])))
     identity = tuple(map(str, root.person or root.key))
-    learnt = Learnt(
-        model=model.name, section=section, profile=profile, root=root.name, identity=identity, is_by_key=not root.person
-    )
+    learnt = Learnt(model=model.name, section=section, profile=profile, root=root.name, identity=identity)
     size = _add(run, draft, table, str(verdict.label) if verdict.unverified else "passed", learnt)
     draft.edition.tables[name].generator, draft.edition.tables[name].mlflow_run = generator, tracked
     detection = section["scores"].get("detection")

@@ -11,7 +11,7 @@ from rowloom.tasks.destinations import Snapshot, TableFile
 from rowloom.tasks.releases import archive, reports
 from rowloom.tasks.releases.archive import MANIFEST, REPORT, TABLES, Dossier, Shelf
 from rowloom.tasks.run import Run
-from rowloom.tasks.state import Edition, SnapshotRecord
+from rowloom.tasks.state import Edition, Refusal, SnapshotRecord
 from rowloom.tasks.step import step
 
 MANIFEST_VERSION = 1
@@ -55,9 +55,10 @@ def publish(run: Run, *, editions: Sequence[Edition]) -> None:
         extras += copies
     for line in run.destination.publish(Snapshot(record.id, tables, folder / MANIFEST, folder / REPORT, extras)):
         run.note(line)
+    for name, (edition, _) in dossiers.items() if record.previous == state.latest else ():
+        for refusal in _lifted(run, name, edition):
+            refusal.is_in_manifest = True
     state.latest, state.is_registry_behind = record.id, True
-    for refusal in state.refusals:
-        refusal.is_in_manifest |= not known and refusal.table in dossiers
     pipeline.save()
 
 
@@ -76,6 +77,12 @@ def _compose(run: Run, editions: Sequence[Edition]) -> SnapshotRecord:
     state.snapshots[run.id] = SnapshotRecord(id=run.id, editions=[each.id for each in editions], previous=state.latest)
     run.pipeline.save()
     return state.snapshots[run.id]
+
+
+def _lifted(run: Run, table: str, edition: Edition) -> list[Refusal]:
+    """Those that no manifest has told of. A snapshot that carries on an older `edition` gets past none."""
+    untold = (each for each in run.pipeline.state.refusals if each.table == table and not each.is_in_manifest)
+    return [each for each in untold if each.cleared_at or each.refused_at < edition.read_at]
 
 
 def _manifest(run: Run, editions: Sequence[Edition]) -> dict[str, Any]:
@@ -106,8 +113,7 @@ def _entry(run: Run, name: str, edition: Edition, dossier: Dossier) -> dict[str,
         "lifted_refusals": [
             refusal.model_dump(mode="json", include={"refused_at", "cleared_at"})
             | {"lifted_by": "operator" if refusal.cleared_at else "configuration"}
-            for refusal in run.pipeline.state.refusals
-            if refusal.table == name and not refusal.is_in_manifest
+            for refusal in _lifted(run, name, edition)
         ],
     }
     if not dossier.learnt:

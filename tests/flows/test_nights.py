@@ -1,6 +1,8 @@
 """Which tables a later run makes again."""
 
 import json
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,8 +11,11 @@ import pytest
 from flow_tables import countries, members
 
 from rowloom import config
+from rowloom.expectations.contest import Score, choose
 from rowloom.flows.opening import opened, survey
-from rowloom.tasks import intake
+from rowloom.generators.registry import GENERATORS
+from rowloom.tasks import intake, modelling
+from rowloom.tasks.releases.archive import Shelf
 from rowloom.tasks.run import Request
 
 ROWS = members(1_300)
@@ -75,6 +80,31 @@ def test_the_champions_generator_is_refitted_alone_and_challenged_in_a_contest(s
     assert shop.manifest == second
 
 
+def test_a_contest_does_not_make_again_what_was_rolled_back(shop, monkeypatch):
+    monkeypatch.setitem(GENERATORS, "rival", GENERATORS["cascade"])
+    shop.configure(generators=["cascade", "rival"])
+    for winner, options in ("cascade", []), ("rival", ["--contest"]):
+        monkeypatch.setattr(modelling, "choose", lambda *_, winner=winner, **__: choose({winner: Score()}))
+        assert shop.night(*options, members=ROWS[:700]).startswith("Published")
+    assert shop("rollback").status == 0 and shop.night("--contest").startswith("Waiting")
+
+
+def test_a_table_is_refitted_when_its_people_come_to_have_many_rows(shop):
+    visits = members(2_100).drop(columns=["member_id", "email"]).assign(patient_id=ROWS.index[:700].repeat(3))
+    shop.configure(tables={"visits": {"person": "patient_id", "key": []}})
+    shop.night(visits=visits[::3])
+    assert "Made visits again" in shop.night(visits=visits)
+
+
+def test_a_changed_query_is_a_changed_configuration(shop):
+    with closing(sqlite3.connect("shop.sqlite")) as connection:
+        ROWS.to_sql("members", connection, index=False)
+    shop.configure(source="shop.sqlite", queries={"willing": "select * from members"})
+    shop.night()
+    shop.configure(source="shop.sqlite", queries={"willing": "select * from members where member_id > 3"})
+    assert reasons(shop) == {"willing": "the configuration or the columns have changed"}
+
+
 def test_releases_that_together_tell_too_much_freeze_the_refits(shop):
     shop.night(members=ROWS[:1_200])
     shop.night(members=ROWS)
@@ -83,6 +113,7 @@ def test_releases_that_together_tell_too_much_freeze_the_refits(shop):
         trained = ROWS[survey(run)[0].units[0].sides["members"] == 0]
     for number, trace in enumerate(shop.private.glob("editions/*/traces/members.parquet")):
         trained[number::2].to_parquet(trace, index=False)
+        (shelf := Shelf(trace.parents[1])).seal(shelf.read())
     assert "refits are frozen" in shop.night("--contest", status=4)
     assert shop.night().startswith("Unchanged")
     shop.configure(effort="normal")

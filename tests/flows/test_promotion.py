@@ -90,6 +90,46 @@ def test_a_rollback_brings_back_nothing_that_was_excluded(shop):
     assert refused.status == 4 and "'countries.code', which has been excluded since" in refused.err
 
 
+def test_a_copy_that_waits_is_not_promoted_once_it_is_no_longer_public(shop):
+    shop.configure(promotion="manual", tables={"countries": {"public": True}})
+    shop.night(countries=countries())
+    shop.configure(promotion="manual")
+    refused = shop("promote")
+    assert refused.status == 4 and "no longer makes public" in refused.err and not shop.latest.exists()
+
+
+def test_without_a_file_a_public_table_is_rolled_back_and_a_wrong_destination_is_not_pruned(shop):
+    Path("rowloom.yaml").unlink()
+    for name in "Axa", "Bex", "Cyr":
+        shop.load(countries=countries().replace("Cresta", name))
+        shop.run("source", "--public", "countries")
+    assert "nothing was deleted" in shop("prune", "--keep", 1, "--to", "uot").err
+    assert shop("rollback", "--to", "out").status == 0
+    assert "Snapshots deleted: 1." in shop("prune", "--keep", 1, "--to", "out").out
+
+
+def test_tables_that_were_one_edition_are_promoted_together(shop):
+    def configure(references):
+        tables = {"countries": {"public": True}, "towns": {"public": True, "references": references}}
+        shop.configure(promotion="manual", tables=tables)
+
+    configure([{"columns": "code", "table": "countries", "to": "code"}])
+    shop.night(countries=countries(), towns=pd.DataFrame({"town": ["Axa", "Bex"], "code": ["AR", "AR"]}))
+    shop("promote")
+    configure([])
+    assert shop.night().count("waits for") == 2
+    assert shop("promote", "towns").status == 0 and list(shop.manifest["tables"]) == ["countries", "towns"]
+
+
+def test_a_refusal_is_not_told_as_lifted_by_a_snapshot_of_other_tables(shop, copier):
+    shop.configure(tables={"countries": {"public": True}})
+    shop.night(members=ROWS[:700], countries=countries())
+    shop.night(*copier, status=4)
+    assert shop("promote").status == 4
+    assert shop.night(countries=countries().replace("Cresta", "Cyr")).startswith("Published")
+    assert shop.manifest["tables"]["members"]["lifted_refusals"] == [] and "Refused at" in shop("status").out
+
+
 def test_retention_spares_the_champion_and_erasure_spares_no_model(shop, monkeypatch):
     def models():
         return len(list(shop.private.rglob("arrays.npz")))

@@ -125,6 +125,12 @@ def _pipeline(file: Path | None, name: str | None) -> "Pipeline":
     return run.find(file or (CONFIG if CONFIG.exists() else None), name)
 
 
+def _as_flagged(pipeline: "Pipeline") -> dict[str, Any]:
+    """Without a file, the tables that earlier runs copied stand for their --public flags."""
+    copied = (name for each in pipeline.state.editions.values() for name in each.tables.keys() - each.learnt)
+    return {"tables": {name: {"public": True} for name in copied}}
+
+
 @contextmanager
 def _opened(file: Path | None, name: str | None, **flags: Any) -> Iterator["Run"]:
     """The source's settings are not read, so its variables need not be set."""
@@ -137,10 +143,11 @@ def _opened(file: Path | None, name: str | None, **flags: Any) -> Iterator["Run"
     given = {key: value for key, value in flags.items() if value is not None}
     if given.get("destination"):
         given["destination"] = locate(given["destination"], Path.cwd(), DESTINATION_PASSWORD)
-    settings = (config.read(file, only=OPERATOR_SETTINGS - given.keys()) if file else {}) | given
+    pipeline = _pipeline(file, name)
+    settings = (config.read(file, only=OPERATOR_SETTINGS - given.keys()) if file else _as_flagged(pipeline)) | given
     if "destination" not in settings:
         raise InputError("Say where the snapshots are, with --to DEST.")
-    settings |= {"name": _pipeline(file, name).name, "source": ""}
+    settings |= {"name": pipeline.name, "source": ""}
     folder = file.absolute().parent if file else Path.cwd()
     with terminal.progress() as progress, without_cells("The command"), open_run(config.parse(settings), folder) as run:
         run.progress = progress
