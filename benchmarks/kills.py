@@ -161,7 +161,9 @@ class Trial:
 
     def suffer(self, n_kills: int, spared: float, targets: Sequence[str] = ()) -> None:
         """A share `spared` of the runs after a kill are left to finish. Without `targets`, steps are drawn."""
-        self._finish(self._run())
+        # Whole runs tell how long each step takes, and only the second has a champion to compare with.
+        for _ in range(1 if targets else 2):
+            self._finish(self._run())
         pool = [name for name in self.seconds for _ in range(WEIGHTS.get(name, 1))]
         targets = targets or [name for _ in range(0, n_kills, len(pool)) for name in self.rng.sample(pool, len(pool))]
         with self._polled():
