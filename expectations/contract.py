@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables.cells import comparable
+
 if TYPE_CHECKING:
     from great_expectations.expectations.expectation import Expectation
 
@@ -118,17 +120,12 @@ def _validate(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, result
         return {}
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batch = context.data_sources.pandas_default.read_dataframe(_comparable(frame))
+    # An expectation that crashes counts as unmet.
+    columns = {name: comparable(series) for name, series in frame.items()}
+    batch = context.data_sources.pandas_default.read_dataframe(pd.DataFrame(columns, frame.index, copy=False))
     expectations = [expectation.copy(update={"meta": {"breach": words}}) for words, expectation in promises.items()]
     results = batch.validate(gx.ExpectationSuite("contract", expectations), result_format=result_format).results
     return {result.expectation_config.meta["breach"]: result for result in results if result.expectation_config}
-
-
-def _comparable(frame: pd.DataFrame) -> pd.DataFrame:
-    """UUIDs and documents as text. pandas cannot compare them, and an expectation that crashes counts as unmet."""
-    held = {name: getattr(dtype, "pyarrow_dtype", None) for name, dtype in frame.dtypes.items()}
-    opaque = [str(name) for name, kind in held.items() if isinstance(kind, pa.BaseExtensionType)]
-    return frame.assign(**{name: frame[name].astype(object).map(str, na_action="ignore") for name in opaque})
 
 
 def types_of(schema: pa.Schema) -> dict[str, str]:

@@ -16,7 +16,7 @@ from rowloom.expectations.report import relations
 from rowloom.generators.related import breaches
 from rowloom.generators.related.fitting import fit_database
 from rowloom.generators.related.model import DatabaseModel
-from rowloom.tables.cells import Hashes
+from rowloom.tables.cells import Hashes, comparable
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Ints, holders
 from rowloom.tables.people import PERSON, Side
@@ -80,7 +80,7 @@ class Group(Unit):
 
     def unjudged(self, model: DatabaseModel, table: str, published: pd.DataFrame) -> list[Name]:
         """Keys and placeholders."""
-        blank = [] if self.is_learnt(table) else [name for name in published if published[name].nunique() <= 1]
+        blank = [] if self.is_learnt(table) else [n for n in published if comparable(published[n]).nunique() <= 1]
         return list({*blank, *model.derived(table)}.intersection(published) - set(self._codecs[table].schema.names))
 
     def related(self, model: DatabaseModel, table: str, made: Part) -> Related:
@@ -119,7 +119,8 @@ class Group(Unit):
         schema, people = graph.schema(table.name), pd.factorize(rows[PERSON])[0]
         # A key into a public table may have no common value, and then has nothing to compare.
         pointing = [name for edge in graph.parents(table.name) if edge.parent in graph.public for name in edge.columns]
-        rare = {n for n in pointing if holders(pd.factorize(rows[n])[0] + 1, people, 2)[1:].max() < MIN_LEARNERS}
+        codes = {name: pd.factorize(comparable(rows[name]))[0] + 1 for name in pointing}
+        rare = {name for name in pointing if holders(codes[name], people, 2)[1:].max() < MIN_LEARNERS}
         names = {c.name for c in schema.columns if is_learnt or not c.kind.is_learnt}
         names &= set(table.source.layout.names) - rare
         columns = tuple(column for column in schema.columns if column.name in names)

@@ -12,6 +12,7 @@ from scipy.special import entr
 from rowloom.generators.related.follower import Columns
 from rowloom.generators.related.scopes import Scope
 from rowloom.generators.related.siblings import Siblings
+from rowloom.tables.cells import comparable
 from rowloom.tables.crowds import Floats, Ints, headcount, holders
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.related.database import Database, Far
@@ -230,7 +231,7 @@ def _traits(database: Database, table: str) -> dict[Name, Ints]:
 def _coarse(series: pd.Series, is_label: bool) -> Ints:
     """Codes in an order that real and synthetic rows share: labels by their text, and numbers by their quantile."""
     if is_label:
-        return pd.factorize(series.astype(str), sort=True)[0] + 1
+        return pd.factorize(comparable(series).astype(str), sort=True)[0] + 1
     ranks = pd.factorize(series, sort=True)[0] + 1
     return (np.cumsum(np.bincount(ranks)) - np.bincount(ranks))[ranks] * NUMBER_BINS // max(len(ranks), 1)
 

@@ -13,6 +13,7 @@ from rowloom.generators.related.links import count_name
 from rowloom.generators.related.numbering import Numbering
 from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.ties import Ties, Total
+from rowloom.tables.cells import comparable
 from rowloom.tables.crowds import Ints, headcount
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
@@ -72,7 +73,8 @@ class Outline:
         """The rows by owner, and then by number, time and key."""
         frame, owner = real.frames[self.table], real.graph.owner(self.table)
         names = [*(each.column for each in self.numberings), self.time, *real.graph.schema(self.table).key]
-        keys = [pd.factorize(frame[name], sort=True)[0] for name in reversed(names) if name is not None and owner]
+        columns = (comparable(frame[name]) for name in reversed(names) if name is not None and owner)
+        keys = [pd.factorize(column, sort=True)[0] for column in columns]
         return np.lexsort((np.arange(len(frame)), *keys, *([real.targets(owner)] if owner else [])))
 
 
@@ -91,7 +93,7 @@ def context_of(real: Database, edge: Edge, outline: Outline) -> list[Far]:
     is_owner = edge == real.graph.owner(edge.child)
     copied = [] if is_owner else dict(outline.copies).values()
     learnt = (far for far in fars if real.kind(edge.child, far).is_learnt and far not in copied)
-    varied = (far for far in learnt if real.frames[far.ref.table][far.column].nunique(dropna=False) > 1)
+    varied = (far for far in learnt if comparable(real.frames[far.ref.table][far.column]).nunique(dropna=False) > 1)
     return list(islice(varied, MAX_CONTEXT if is_owner else MAX_CONTEXT // 2))
 
 

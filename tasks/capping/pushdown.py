@@ -12,7 +12,7 @@ import pandas as pd
 
 from rowloom.config import Config
 from rowloom.errors import InputError
-from rowloom.tables.cells import as_arrow, as_text
+from rowloom.tables.cells import as_arrow, as_text, comparable
 from rowloom.tables.related.keys import ForeignKey, hashes
 from rowloom.tables.schema import Name
 from rowloom.tasks.capping.caps import CAPS, FEWEST, Size
@@ -98,7 +98,7 @@ class _Asked:
         return to_frame(self.table.rows.whole())
 
     def pointed(self, key: ForeignKey, rows: pd.DataFrame) -> pd.DataFrame:
-        rows = rows[list(key.columns)].dropna().drop_duplicates()
+        rows = rows[list(key.columns)].dropna().apply(comparable).drop_duplicates()
         if rows.empty:
             return self.pilot[:0]
         texts = "\x1e".join(map("\x1f".join, zip(*(_spelt(rows[name]) for name in rows), strict=True)))

@@ -1,5 +1,9 @@
+from uuid import NAMESPACE_OID, uuid5
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import yaml
 from related_tables import hospital
 
@@ -40,6 +44,28 @@ def test_related_files_load_into_postgresql_with_every_key_on(project, postgres,
     monkeypatch.setenv("MLFLOW_TRACKING_URI", project.mlflow_uri)
     served = mlflow.pyfunc.load_model("models:/shop.admissions@champion").predict(pd.DataFrame({"rows": [50]}))
     assert served.shape == (50, 6)
+
+
+def test_tables_whose_keys_are_uuids_go_on_from_night_to_night(shop):
+    def night(frames):
+        for name, frame in frames.items():
+            ids = {
+                column: pa.array([uuid5(NAMESPACE_OID, f"{column}{number}").bytes for number in cells], pa.uuid())
+                for column, cells in frame.filter(like="_id").items()
+            }
+            pq.write_table(pa.table(dict(frame.items()) | ids), f"source/{name}.parquet")
+        assert shop.night().startswith("Published")
+
+    frames = {
+        name.replace("department", "ward"): frame.rename(columns={"ward": "ward_id"})
+        for name, frame in clinic().items()
+    }
+    shop.configure(tables={"patients": {"key": "patient_id"}, "wards": {"public": True}, "doctors": {"accept": True}})
+    night(frames)
+    night(frames | {"admissions": frames["admissions"][:-9]})
+    for key in "patient_id", "ward_id":
+        held, wanted = (pq.read_table(shop.latest / f"{name}s.parquet")[key] for name in (key[:-3], "admission"))
+        assert held.type == pa.uuid() and set(wanted.drop_null().to_pylist()) <= set(held.to_pylist())
 
 
 def test_related_tables_are_refused_together(project, copier):

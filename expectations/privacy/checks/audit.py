@@ -8,6 +8,7 @@ import pandas as pd
 from rowloom.expectations.privacy.bounds import Forbidden
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.tables.cells import comparable
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.people import PERSON
 
@@ -28,9 +29,9 @@ def run(evidence: Evidence) -> Iterator[Test]:
             beyond = ((values < bounds.min()) | (values > bounds.max())) & ~is_derived
             yield Test(Forbidden(bool(beyond.any())), column.name, "values beyond the bounds in")
         else:
-            strays = evidence.synthetic[column.name][values < 0].dropna()
+            strays = comparable(evidence.synthetic[column.name])[values < 0].dropna()
             frames = (evidence.training, evidence.control) if len(strays) else ()
-            real = any(strays.isin(frame[column.name].unique()).any() for frame in frames)
+            real = any(strays.isin(comparable(frame[column.name]).unique()).any() for frame in frames)
             yield Test(Forbidden(real), column.name, "rare labels in")
     yield from _identifiers(evidence)
 

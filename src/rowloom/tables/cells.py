@@ -35,6 +35,13 @@ def as_arrow(series: pd.Series) -> pa.Array:
     return cells
 
 
+def comparable(series: pd.Series) -> pd.Series:
+    """Arrow's UUIDs and documents as text, since pandas can neither sort them, spell them nor find their repeats."""
+    if not isinstance(getattr(series.dtype, "pyarrow_dtype", None), pa.BaseExtensionType):
+        return series
+    return series.astype(object).map(str, na_action="ignore").astype("str")
+
+
 def as_integers(cells: pa.Array) -> pa.Array | None:
     """`cells` as integers if they are whole numbers, as ids are that pandas made floats to hold a gap."""
     if pa.types.is_integer(cells.type):

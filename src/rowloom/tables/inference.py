@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.errors import InputError
-from rowloom.tables.cells import as_arrow, as_integers, row_hashes
+from rowloom.tables.cells import as_arrow, as_integers, comparable
 from rowloom.tables.identifiers import detection
 from rowloom.tables.identifiers.detection import Profile
 from rowloom.tables.identifiers.traits import repeated_traits
@@ -50,7 +50,7 @@ def infer_schema(
         key = [column for column, kind in found.items() if kind in (Kind.KEY, Kind.UUID) and profiles[column].is_key]
         key = key[:1]
     elif key:
-        if n_repeated := pd.Series(row_hashes((frame[column] for column in key), len(frame))).duplicated().sum():
+        if n_repeated := frame[list(key)].apply(comparable).duplicated().sum():
             raise InputError(f"Table {name!r}: the key {list(key)} repeats in {n_repeated} rows. Declare another key.")
         if all(found[column].is_learnt for column in key):
             finest = max(key, key=lambda column: profiles[column].n_distinct)

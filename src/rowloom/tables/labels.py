@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from rowloom.errors import InputError
 from rowloom.tables import dtypes
+from rowloom.tables.cells import comparable
 from rowloom.tables.crowds import Floats, Ints, holders
 from rowloom.tables.identifiers import headings
 from rowloom.tables.schema import Limits, Name
@@ -51,12 +52,12 @@ class LabelCodec:
         is_only_place: bool = False,
     ) -> Self:
         """`is_only_place` says that no other column names a place, which a borrowed postcode could contradict."""
-        codes, _ = pd.factorize(series, use_na_sentinel=False)
+        codes, _ = pd.factorize(comparable(series), use_na_sentinel=False)
         rows = np.bincount(codes)
         distinct = series.iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)
         common = _is_common(name, distinct, holders(codes, people, len(rows)), crowd, secret)
         # Sorted by text, so that the codes say nothing of the order of the rows.
-        kept = distinct[common].astype(str).sort_values(kind="stable").index
+        kept = comparable(distinct[common]).astype(str).sort_values(kind="stable").index
         labels, counts = distinct[kept].reset_index(drop=True), rows[kept].astype(float)
         if crowd > 1 and isinstance(labels.dtype, pd.CategoricalDtype) and not _is_scale(labels.dtype):
             labels = labels.cat.remove_unused_categories()
@@ -84,8 +85,9 @@ class LabelCodec:
 
     def encode(self, series: pd.Series) -> Floats:
         """Codes, with -1 for a label that was not kept."""
-        codes, distinct = pd.factorize(series)
-        lookup = pd.Index(self.labels.astype(object), dtype=object).get_indexer(pd.Index(distinct, dtype=object))
+        codes, distinct = pd.factorize(comparable(series))
+        labels = pd.Index(comparable(self.labels).astype(object), dtype=object)
+        lookup = labels.get_indexer(pd.Index(distinct, dtype=object))
         null = np.flatnonzero(self.labels.isna())
         return np.append(lookup, null[0] if len(null) else -1)[codes].astype(np.float64)
 

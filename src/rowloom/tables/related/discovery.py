@@ -6,9 +6,10 @@ from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowloom.tables.cells import as_arrow, as_text
+from rowloom.tables.cells import as_arrow, as_text, comparable
 from rowloom.tables.identifiers import headings
 from rowloom.tables.identifiers.detection import Profile
 from rowloom.tables.related.keys import NULL, ForeignKey, hashes, repeats
@@ -80,7 +81,7 @@ def _is_unique_on_purpose(frame: pd.DataFrame, columns: Sequence[Name]) -> bool:
 def _joinable(frame: pd.DataFrame) -> Iterator[Profile]:
     for position, (name, series) in enumerate(frame.items()):
         column = Profile(name, as_arrow(series), position)
-        if column.can_identify:
+        if column.can_identify or (column.n_present and column.cells.type == pa.uuid()):
             yield column
 
 
@@ -123,10 +124,13 @@ def _refers(column: Profile, key: Profile, child: str, parent: str, pointed: Poi
 
 def _share_within(column: Profile, key: Profile, parent: str, pointed: Pointed) -> float:
     """The share of the column's values that the key has, going by up to 10,000 rows."""
+    if (column.cells.type == pa.uuid()) != (key.cells.type == pa.uuid()):
+        return 0
     values = column.cells.drop_null()
     values = values[:: max(len(values) // 10_000, 1)]
     rows = pd.DataFrame({key.name: pd.arrays.ArrowExtensionArray(values)})
-    keys = as_arrow(pointed(ForeignKey("", (key.name,), parent, (key.name,)), rows)[key.name])
+    parents = pointed(ForeignKey("", (key.name,), parent, (key.name,)), rows)
+    values, keys = (as_arrow(comparable(frame[key.name])) for frame in (rows, parents))
     if values.type != keys.type:
         values, keys = as_text(values), as_text(keys)
     # The key may be huge and the sample is not, so the sample is what gets hashed.

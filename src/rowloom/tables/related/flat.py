@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from rowloom.tables.cells import comparable
 from rowloom.tables.identifiers import headings
 from rowloom.tables.people import person_hashes
 from rowloom.tables.related.keys import ForeignKey, determines, hashes, repeats
@@ -57,8 +58,10 @@ def _register(draft: Draft, key: ForeignKey) -> None:
     """Two tables are about the same people, and none lists those. This makes the list, and points both to it."""
     (column,), name = key.to, f"all of {key.parent}.{key.to[0]}"
     known = [draft.frames[name][column]] if name in draft.frames else []
-    ids = pd.concat([*known, draft.frames[key.parent][column], draft.frames[key.table][key.columns[0]]])
-    draft.frames[name] = ids.dropna().drop_duplicates().reset_index(drop=True).to_frame(column)
+    ids = pd.concat(
+        [*known, draft.frames[key.parent][column], draft.frames[key.table][key.columns[0]]], ignore_index=True
+    )
+    draft.frames[name] = ids[ids.notna() & ~comparable(ids).duplicated()].reset_index(drop=True).to_frame(column)
     (described,) = (each for each in draft.schemas[key.parent].columns if each.name == column)
     draft.schemas[name] = TableSchema(name, (described,), key.to, key.to)
     added = [replace(key, parent=name), ForeignKey(key.parent, key.to, name, key.to)]

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables.cells import comparable
 from rowloom.tables.crowds import Floats, Ints, headcount
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.rules import clock, screens
@@ -244,7 +245,8 @@ def _combinations(
 
     None joins two columns that others already link, so the combinations form no circle.
     """
-    codes = np.array([pd.factorize(sample[source.codecs[p].name], use_na_sentinel=False)[0] for p in free], np.int64)
+    labels = (comparable(sample[source.codecs[p].name]) for p in free)
+    codes = np.array([pd.factorize(column, use_na_sentinel=False)[0] for column in labels], np.int64)
     group = np.arange(len(source.codecs))
 
     def link(places: Collection[int]) -> None:
