@@ -111,7 +111,9 @@ class Marginal:
 
     @cached_property
     def has_rare_class(self) -> bool:
-        return self.is_label and bool(self.counts.min() < RARE_CLASS * self.counts.sum())
+        """A number of two values, such as a flag of 0 and 1, has classes too."""
+        has_classes = self.is_label or (len(self) == 2 and not (self.low < self.high).any())
+        return has_classes and bool(self.counts.min() < RARE_CLASS * self.counts.sum())
 
     def spikes(self, share: float) -> np.ndarray:
         """Which cells are one value that holds at least `share` of the rows and stands far above the cells near it."""

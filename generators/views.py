@@ -40,7 +40,7 @@ class View:
 
     @classmethod
     def of(cls, marginal: Marginal, n_bins: int = BINS) -> Self:
-        if marginal.is_label:
+        if marginal.is_label or marginal.has_rare_class:
             rank = np.argsort(np.argsort(-marginal.counts, kind="stable"))
             bins, knots = np.minimum(rank, n_bins - 1), np.minimum(rank, LABEL_KNOTS - 1)
             return cls(bins.astype(np.uint8), knots.astype(np.float32), np.zeros(len(rank), np.float32), len(rank) > 2)

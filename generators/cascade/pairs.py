@@ -15,7 +15,7 @@ MAX_COLUMNS = 4
 MAX_PLACES = 2**20
 SCARCE_ROWS = 300
 """Too few of a class this small are held out to show what was learnt of it."""
-SCARCE_DEPTH = 4
+SCARCE_DEPTH = 8
 
 
 def fit(
@@ -62,7 +62,7 @@ def _newton(
 
 def _by_evidence(places: Ints, is_crowd: np.ndarray, margins: Margins, right: np.ndarray) -> tuple[Floats, float]:
     """Corrections weighed by the chance that each is real (Laplace's approximation), which needs no held-out rows."""
-    prior = 0.4
+    prior = 0.1
     corrections, precision = _newton(places, is_crowd, margins, right, prior=prior, steps=6)
     gains = np.bincount(
         places, surprise(margins, right) - surprise(margins + corrections[places], right), len(is_crowd)

@@ -60,7 +60,7 @@ def _turn(marginal: Marginal) -> tuple[int, float]:
     """Labels of many kinds come early, as it is easier to learn what follows from one than to predict it. Then come
     numbers, then labels of few kinds: the usual targets, each best learnt by one classifier that sees everything.
     But a rare class goes first, where every later column can learn what is special about it."""
-    if not marginal.is_label:
+    if not (marginal.is_label or marginal.has_rare_class):
         return 2, 0
     entropy = float(entr(marginal.counts / marginal.counts.sum()).sum())
     if len(marginal) > FEW_LABELS:

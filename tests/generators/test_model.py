@@ -171,6 +171,15 @@ def test_the_papers_form_diffuses_labels_and_learns_from_rows_with_nulls(generat
     assert ((made["x"] > 5) == made["side"])[made["x"].notna()].mean() > 0.95
 
 
+@pytest.mark.parametrize("kind", [bool, int])
+@pytest.mark.filterwarnings("ignore::rowloom.FewRowsWarning")
+def test_a_rare_flag_keeps_its_own_values_whatever_its_type(kind):
+    rng, is_rare = np.random.default_rng(0), np.arange(4000) < 12
+    amount = (rng.lognormal(3, 0.6, 4000) * np.where(is_rare, 8, 1)).round(2)
+    model = rowloom.fit(pd.DataFrame({"amount": amount, "flag": is_rare.astype(kind)}), protect=False, critic=False)
+    assert model.sample(500, seed=1, where={"flag": kind(1)})["amount"].median() > np.quantile(amount, 0.95)
+
+
 def test_unprotected_models_keep_a_class_of_five_rows():
     frame = pd.DataFrame({"kind": ["rare"] * 5 + ["usual"] * 495, "x": np.r_[np.arange(5) + 50.5, np.arange(495) / 99]})
     assert set(rowloom.fit(frame, effort="quick").sample(500, seed=1)["kind"]) == {"usual"}
