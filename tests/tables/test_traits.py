@@ -19,7 +19,7 @@ def test_traits_may_have_any_type_and_gaps():
     frame = payroll(400, 12)
     frame["born"] = pd.to_datetime(frame["born"].astype(str), format="%Y").astype("date32[pyarrow]")
     frame["salary"] = frame["salary"].astype(pd.ArrowDtype(pa.decimal128(12, 2)))
-    frame["height"] = frame["height"].mask(frame.index % 400 < 20)
+    frame["height"] = frame["height"].mask(frame.index % 400 < 20).astype("float16")
     frame["slip_id"] = pd.arrays.ArrowExtensionArray(pa.array([b"%016d" % row for row in frame.index], pa.uuid()))
     assert infer_schema(frame).person == TRAITS
 

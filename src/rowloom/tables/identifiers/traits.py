@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -76,11 +77,14 @@ def _pairs(codes: Codes) -> tuple[Codes, Codes]:
 
 def _apart_from(anchor: Name, rows: pd.DataFrame, kinds: Mapping[Name, Kind]) -> list[Name]:
     """The columns that do not merely rise or fall with the anchor, as a price's tax does."""
-    numbers = pd.DataFrame(
-        {name: pc.rank(as_arrow(rows[name]), tiebreaker="dense") for name in rows if kinds[name] == Kind.NUMBER}
-    )
+    numbers = pd.DataFrame({name: _ranks(rows[name]) for name in rows if kinds[name] == Kind.NUMBER})
     tied = numbers.corrwith(numbers[anchor]).abs() > 0.95 if anchor in numbers else {}
     return [name for name in rows if name != anchor and not tied.get(name)]
+
+
+def _ranks(column: pd.Series) -> pa.Array:
+    cells = as_arrow(column)
+    return pc.rank(cells.cast(pa.float32()) if cells.type == pa.float16() else cells, tiebreaker="dense")
 
 
 def _names_a_thing(name: Name, kind: Kind) -> bool:
