@@ -7,6 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowloom.tasks.databases.cells import as_text, is_binary
+from rowloom.tasks.databases.definitions import ColumnDefinition
 from rowloom.tasks.sources.typed import DELIMITER, spelt_as
 
 _FORMULA = r"(?s)^\s*([=@]|[-+].)|^[\t\r]"
@@ -30,9 +32,17 @@ def write_csv(batches: Iterable[pa.Table], path: Path) -> None:
 
 def _texts(field: pa.Field, cells: pa.Array) -> Iterable[str | None]:
     spelling = spelt_as(field)
-    texts = spelling.write(cells) if spelling else cells.cast(pa.string())
+    texts = spelling.write(cells) if spelling else _plainly(cells)
     is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
     return list((texts if is_number else _defused(texts)).to_numpy(zero_copy_only=False))
+
+
+def _plainly(cells: pa.Array) -> pa.Array:
+    """Arrow's own cast has no spelling for these, or only that of their storage."""
+    held = cells.type
+    if held == pa.uuid() or is_binary(held) or pa.types.is_nested(held) or pa.types.is_duration(held):
+        return as_text(cells, ColumnDefinition())
+    return cells.cast(pa.string())
 
 
 def _defused(texts: pa.Array) -> pa.Array:

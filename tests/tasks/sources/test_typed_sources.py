@@ -31,6 +31,21 @@ def rows_of(path, **options):
     return table.rows
 
 
+@pytest.mark.parametrize(
+    ("cells", "text"),
+    [
+        (pa.array([b"\xff" * 16, None], pa.uuid()), "ffffffff-ffff-ffff-ffff-ffffffffffff"),
+        (pa.array([b"\xff\x00", None]), "\\xff00"),
+        (pa.array([[1], None]), "[1]"),
+        (pa.array(["{}", None], pa.json_()), "{}"),
+        (pa.array([90, None], pa.duration("s")), "0 days 90 seconds 0 microseconds"),
+        (pa.array([Decimal("-1.10"), None]), "-1.10"),
+    ],
+)
+def test_a_csv_file_takes_the_types_of_databases(copy_of, cells, text):
+    assert copy_of(pa.table({"n": [1, 2], "cell": cells})) == ["n,cell", f"1,{text}", "2,"]
+
+
 def test_every_type_comes_back_from_a_codec(tmp_path):
     learnt = {
         "batch": pa.array([2**53 + 1, 2**53 + 3, None]),
