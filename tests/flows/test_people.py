@@ -16,4 +16,5 @@ def test_a_flag_names_the_person_and_the_configuration_is_found_by_itself(shop):
     shop.load(staff=payroll(600, 12).assign(badge=lambda rows: rows.index % 300))
     result = shop("run", "--person", "staff.badge")
     assert result.status == 4 and "Table 'staff' has 300 people" in result.err
+    assert "set `accept: true` for 'staff' under `tables` in rowloom.yaml" in result.err
     assert result.err.splitlines()[-1] == "  rowloom run --person staff.badge --accept staff"

@@ -40,7 +40,12 @@ def run(source: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> None
                 summary = run_now(this)
         except UndecidedError as error:
             added = [word for table, setting in error.suggestions.items() for word in (f"--{setting}", table)]
-            error.add_note(_offer("If you agree, run", *arguments, *added))
+            advice = "If you agree, run"
+            if _is_configuration(source):
+                # A flag would be gone by the next night.
+                lines = ", ".join(f"`{setting}: true` for {table!r}" for table, setting in error.suggestions.items())
+                advice = f"If you agree, set {lines} under `tables` in {source}. For this run alone"
+            error.add_note(_offer(advice, *arguments, *added))
             raise
         except ChangeError as error:
             error.add_note(_offer("If that is as it should be, run once", *arguments, "--accept-changes"))
