@@ -70,7 +70,7 @@ class Index:
             _search(numbers[part], labels[part], skip[part], *tiles, *boxes, best[part], found[part])
 
         # Unlike an executor's, these threads do not keep the process alive once the gate has run out of time.
-        with ThreadPool(numba.config.NUMBA_NUM_THREADS) as pool:
+        with ThreadPool(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]  # set on import
             pool.map(search, range(0, len(queries), JOB))
         return best, found
 

@@ -35,7 +35,7 @@ def impute(
     rows = np.flatnonzero(is_null.any(axis=1))
     missing &= is_null.any(axis=1, keepdims=True)
     values, filled = codec.protect(encoded, rng), np.empty((n_draws or 1, len(rows), len(is_label)))
-    for block in _blocks(missing.any(axis=1)):
+    for block in _blocks(missing):
         gaps = missing[block]
         draws = _draws(sampler, values[block], gaps, n_draws or GUESS_DRAWS, rng)
         completed = np.repeat(values[None, block], len(filled), axis=0)
@@ -53,8 +53,9 @@ def impute(
     return frames
 
 
-def _blocks(has_gaps: np.ndarray) -> Iterator[Ints]:
+def _blocks(missing: np.ndarray) -> Iterator[Ints]:
     """Each row with gaps lies in one block, so the cost grows in step with their number."""
+    has_gaps = missing.any(axis=1)
     gappy, whole = np.flatnonzero(has_gaps), np.flatnonzero(~has_gaps)
     n_blocks = -(-len(gappy) // BLOCK_ROWS)
     for first in range(n_blocks):
