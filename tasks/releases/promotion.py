@@ -41,7 +41,9 @@ def promoted(run: Run, *, tables: Sequence[str]) -> list[Edition]:
 def previous(run: Run) -> list[Edition]:
     """Its editions. Those that it displaces become challengers, which wait until their tables are refitted."""
     state = run.pipeline.state
-    if not (record := state.snapshots.get((state.latest and state.snapshots[state.latest].previous) or "")):
+    # A run that was killed may have switched the destination without noting it.
+    shown = next(filter(run.destination.holds, list(state.snapshots)[-1:]), state.latest)
+    if not (record := state.snapshots.get((shown and state.snapshots[shown].previous) or "")):
         raise InputError("There is no previous snapshot to restore: none was published, or it has been pruned.")
     editions = state.among(record.editions)
     _check_unretired(editions)

@@ -19,6 +19,9 @@ MANIFEST_VERSION = 1
 
 def objection(run: Run, edition: Edition) -> str:
     """Why a challenger waits for `rowloom promote`, if it does."""
+    frozen = {each.table for each in run.pipeline.state.held if each.settings is None}
+    if frozen & edition.tables.keys() and not edition.is_released:
+        return "the pooled audit has frozen it"
     return edition.objection or ("promotion is manual" if run.config.promotion == "manual" else "")
 
 

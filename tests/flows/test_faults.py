@@ -110,3 +110,18 @@ def test_a_second_run_at_once_is_turned_away_and_the_state_can_still_be_read(sho
     assert [(each.status, "already running" in each.err) for each in meanwhile] == [(1, True), (1, True), (0, False)]
     assert meanwhile[-1].out.rstrip().endswith("running") and is_whole(shop)
     assert [run["status"] for run in json.loads((shop.private / "state.json").read_text())["runs"]] == ["published"]
+
+
+def test_a_rollback_undoes_a_switch_that_its_run_never_noted(shop, monkeypatch):
+    def switch_and_die(*arguments, publish=Folder.publish):
+        publish(*arguments)
+        raise OSError(28, "No space left on device")
+
+    shop.configure(tables={"countries": {"public": True}})
+    shop.night(countries=countries())
+    first = shop.manifest
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "publish", switch_and_die)
+        shop.night(countries=countries()[:2], status=1)
+    assert shop.manifest != first and shop("rollback").status == 0 and shop.manifest == first
+    assert "as it was rolled back" in shop.night() and shop.manifest == first

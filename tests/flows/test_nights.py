@@ -114,13 +114,16 @@ def test_releases_that_together_tell_too_much_freeze_the_refits(shop):
     for number, trace in enumerate(shop.private.glob("editions/*/traces/members.parquet")):
         trained[number::2].to_parquet(trace, index=False)
         (shelf := Shelf(trace.parents[1])).seal(shelf.read())
+    shop.configure(promotion="manual")
+    shop.night("--refit")
     assert "refits are frozen" in shop.night("--contest", status=4)
-    assert shop.night().startswith("Unchanged")
+    shop.configure()
+    assert "as the pooled audit has frozen it" in shop.night() and shop("promote").status == 4
     shop.configure(effort="normal")
     assert "refits are frozen" in shop.night(status=4)
     shop.configure()
     assert shop("clear", "rowloom.yaml", "--table", "members").status == 0
-    assert shop.night("--contest").startswith("Unchanged")
+    assert shop.night("--contest").startswith("Published")
 
 
 def test_a_users_suite_stops_a_run_and_quotes_no_value(shop):
