@@ -79,7 +79,12 @@ class Prefect:
 
     def __call__(self, path, body=None):
         options = {"json": body, "auth": self.login, "timeout": PATIENCE, "trust_env": False}
-        return httpx.request("GET" if body is None else "POST", self.url + path, **options).raise_for_status().json()
+        for _ in range(10):
+            answer = httpx.request("GET" if body is None else "POST", self.url + path, **options)
+            if answer.status_code != 503:  # Its SQLite database is busy, and its own client would ask again too.
+                break
+            time.sleep(1)
+        return answer.raise_for_status().json()
 
     def next_scheduled(self, name):
         query = {"deployments": {"name": {"any_": [name]}}, "flow_runs": {"state": {"type": {"any_": ["SCHEDULED"]}}}}
