@@ -174,7 +174,7 @@ class _Saint(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no type i
 
 
 class SaintClassifier(ClassifierMixin, _Saint):  # type: ignore[misc]  # as above
-    """Predicts a label from each row alone. docs/neural.md lists the parameters."""
+    """Predicts a label from each row alone. docs/generators.md lists the parameters."""
 
     def predict_proba(self, X: Any) -> Floats:
         return softmax(self._outputs(X), axis=1)
@@ -190,7 +190,7 @@ class SaintClassifier(ClassifierMixin, _Saint):  # type: ignore[misc]  # as abov
 
 
 class SaintRegressor(RegressorMixin, _Saint):  # type: ignore[misc]  # as above
-    """Predicts a number from each row alone. docs/neural.md lists the parameters."""
+    """Predicts a number from each row alone. docs/generators.md lists the parameters."""
 
     def predict(self, X: Any) -> Floats:
         outputs = self._outputs(X)
