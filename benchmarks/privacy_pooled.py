@@ -1,6 +1,6 @@
 """How the membership attack gains from pooling releases: refits of the cascade on the same people.
 
-    python benchmarks/privacy_pooled.py DATA
+python benchmarks/privacy_pooled.py DATA
 """
 
 import argparse
