@@ -1,20 +1,19 @@
 """The order in which tables are learnt, drawn, checked, stored as editions and published."""
 
 from functools import partial
-from typing import Any
 
 from rowloom.expectations.contest import Contest, behind
 from rowloom.flows.opening import survey
 from rowloom.generators.registry import is_neural
 from rowloom.tasks import inspection, journal, modelling, neural, partitions, public
+from rowloom.tasks.bundles import Bundle
 from rowloom.tasks.inspection import Challenger
 from rowloom.tasks.journal import Summary
-from rowloom.tasks.planning import Bundle
 from rowloom.tasks.releases import editions, pooling, publishing, registry, reports
 from rowloom.tasks.releases.editions import Draft
 from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
-from rowloom.tasks.units import Unit
+from rowloom.tasks.units import Fitted, Unit
 
 
 def carry_out(run: Run) -> Summary:
@@ -57,16 +56,16 @@ def _make(run: Run, bundle: Bundle) -> Draft | None:
         run.note(f"No generator beat that of {bundle.name} beyond noise.")
         return None
     draft = editions.begin(run, bundle)
-    for unit, (contest, model) in winners.items():
+    for contest, fitted in winners.values():
         if bundle.champion and not draft.edition.objection:
-            draft.edition.objection = modelling.compare(run, unit, model=model, champion=bundle.champion)
-        _inspect(run, draft, Challenger(unit, contest, model, partitions.sample(run, unit, model=model)))
+            draft.edition.objection = modelling.compare(run, fitted, champion=bundle.champion)
+        _inspect(run, draft, Challenger(fitted, contest, partitions.sample(run, fitted)))
     for table in bundle.copied:
         editions.add_copy(run, draft, table)
     return draft
 
 
-def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, Any]:
+def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, Fitted]:
     """A candidate that falls behind in its trial gets a full fit only if all the others turn out to memorise."""
     trials = {name: modelling.try_out(run, unit, name) for name in modelling.racers(run, unit, holder)}
     reserves = behind(trials)
@@ -78,18 +77,19 @@ def _hold_contest(run: Run, unit: Unit, holder: str | None) -> tuple[Contest, An
     return contest, models[contest.winner]
 
 
-def _train(run: Run, unit: Unit, generators: list[str]) -> dict[str, Any]:
+def _train(run: Run, unit: Unit, generators: list[str]) -> dict[str, Fitted]:
     """On a GPU the networks train beside the trees. Without one they would fight for the cores, so all take turns."""
-    models, has_gpu = dict.fromkeys(generators), run.result(start_services).has_gpu
+    models, has_gpu = dict[str, Fitted](), run.result(start_services).has_gpu
 
     def train(name: str) -> None:
         models[name] = (modelling.train_neural if is_neural(name) else modelling.train)(run, unit, name)
 
-    beside = [name for name in models if is_neural(name) and has_gpu]
+    beside = [name for name in generators if is_neural(name) and has_gpu]
     with neural.beside(run, [partial(train, name) for name in beside]):
-        for name in sorted((name for name in models if name not in beside), key=is_neural):
+        for name in sorted((name for name in generators if name not in beside), key=is_neural):
             train(name)
-    return models
+    # A tie goes to the first.
+    return {name: models[name] for name in generators}
 
 
 def _inspect(run: Run, draft: Draft, challenger: Challenger) -> None:

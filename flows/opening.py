@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rowloom.config import Config
-from rowloom.tasks import contracts, intake, journal, nights, notices, planning
+from rowloom.tasks import contracts, intake, journal, nights, notices, planning, settings
+from rowloom.tasks.bundles import Bundle
 from rowloom.tasks.journal import Summary
-from rowloom.tasks.planning import Bundle
 from rowloom.tasks.releases import publishing
 from rowloom.tasks.run import Request, Run, open_run
 from rowloom.tasks.step import without_cells
@@ -30,7 +30,7 @@ def opened(config: Config, folder: Path, request: Request) -> Iterator[Run]:
 
 def survey(run: Run) -> list[Bundle]:
     """The source's tables as they go together, or none if there is nothing to make."""
-    planning.check_settings(run.config)
+    settings.check_settings(run.config)
     nights.look(run)
     if nights.is_quiet(run):
         return []

@@ -29,7 +29,9 @@ from rowloom.tables.schema import Name, TableSchema
 BATCH_ROWS = 2**15
 Shares = Mapping[Name, Mapping[Any, float]]
 
-storage.LOADERS["related-table"] = lambda _: import_module("rowloom.generators.related.model")
+storage.LOADERS.update(
+    dict.fromkeys(["database", "related-table"], lambda _: import_module("rowloom.generators.related.served"))
+)
 
 
 @storage.stored("model")
@@ -92,7 +94,7 @@ class Model:
         part: tuple[int, int] = (0, 1),
     ) -> Iterator[pd.DataFrame]:
         """The rows of `sample` a batch at a time, in memory that does not grow with `n_rows`."""
-        n_rows, threads, seed = whole_number("n_rows", n_rows), whole_number("threads", threads, least=1), _seed(seed)
+        n_rows, threads, seed = whole_number("n_rows", n_rows), whole_number("threads", threads, least=1), seed_of(seed)
         wheres, totals = _shared_out(n_rows, where or {}, shares or {})
         with one_blas_thread():
             sources = [self._source(each, np.random.default_rng([seed, 0, i])) for i, each in enumerate(wheres)]
@@ -129,7 +131,7 @@ class Model:
         Each gap gets the best guess: the median number or the likeliest label. With `draws`, the result is a list of
         that many frames, each a random draw, for analyses that must carry the uncertainty.
         """
-        rng = np.random.default_rng(_seed(seed))
+        rng = np.random.default_rng(seed_of(seed))
         n_draws = None if draws is None else whole_number("draws", draws, least=1)
         with one_blas_thread():
             frames = imputation.impute(self.codec, self.sampler, frame, n_draws, rng)
@@ -158,7 +160,7 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     return int(value)
 
 
-def _seed(seed: int | None) -> int:
+def seed_of(seed: int | None) -> int:
     return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
 
 

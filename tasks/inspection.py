@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,25 +27,24 @@ from rowloom.tasks.planning import plan
 from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
 from rowloom.tasks.step import step
-from rowloom.tasks.units import Part, Table, Unit
+from rowloom.tasks.units import Fitted, Table, Unit
 
 
 @dataclass(frozen=True, eq=False)
 class Challenger:
     """The winner of a unit's contest, with what it drew."""
 
-    unit: Unit
+    fitted: Fitted
     contest: Contest
-    model: Any
     output: Output
 
-    @cached_property
-    def fresh(self) -> Part:
-        return self.unit.fresh(self.model)
+    @property
+    def unit(self) -> Unit:
+        return self.fitted.unit
 
     def judged(self, table: Table) -> pd.DataFrame:
         published = self.output.published(table)
-        return published.drop(columns=self.unit.unjudged(self.model, table.name, published))
+        return published.drop(columns=self.fitted.unjudged(table.name, published))
 
 
 @step("Checking the output for {}")
@@ -62,9 +61,9 @@ def validate_output(run: Run, table: Table, *, challenger: Challenger) -> None:
 @step("Attacking {} at the privacy gate")
 def gate(run: Run, table: Table, *, challenger: Challenger) -> Verdict:
     """A refusal is on disk before anything else happens."""
-    unit, model, output = challenger.unit, challenger.model, challenger.output
-    codec, (training, control) = unit.codecs(model)[table.name], unit.rows(table.name, Side.TRAINING, Side.CONTROL)
-    related, synthetic = unit.related(model, table.name, output.first), challenger.judged(table)
+    unit, fitted, output = challenger.unit, challenger.fitted, challenger.output
+    codec, (training, control) = fitted.codecs[table.name], unit.rows(table.name, Side.TRAINING, Side.CONTROL)
+    related, synthetic = fitted.related(table.name, output.first), challenger.judged(table)
     # The workers get a key that tells nothing of the pipeline's secret.
     key, derived = run.pipeline.keyed("partitions").encode(), related.derived if related else ()
     evidence = partial(Evidence, codec, training, control, secret=key, derived=derived)
@@ -90,10 +89,10 @@ def gate(run: Run, table: Table, *, challenger: Challenger) -> Verdict:
 def measure_fidelity(run: Run, table: Table, *, challenger: Challenger, verdict: Verdict) -> dict[str, Any]:
     """Returns the table's section of the reports."""
     unit, held, made = challenger.unit, challenger.contest, challenger.judged(table)
-    codec = unit.codecs(challenger.model)[table.name]
+    codec = challenger.fitted.codecs[table.name]
     rows, control = unit.rows(table.name, Side.TRAINING, Side.CONTROL)
     judge = judging.saint(Runner(client=run.client)) if run.result(start_services).judges else None
-    fresh = challenger.fresh.frames[table.name]
+    fresh = challenger.fitted.fresh.frames[table.name]
     return describe(
         codec,
         rows,
@@ -109,7 +108,7 @@ def measure_fidelity(run: Run, table: Table, *, challenger: Challenger, verdict:
 
 @step("Measuring the joins of {}")
 def measure_joins(run: Run, unit: Unit, *, challenger: Challenger) -> list[dict[str, Any]]:
-    return unit.joins(challenger.model, challenger.output.first, challenger.fresh)
+    return challenger.fitted.joins(challenger.output.first)
 
 
 def _suspects(path: Path, key: tuple[str, ...]) -> pd.DataFrame:

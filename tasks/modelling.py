@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 from dask.system import CPU_COUNT
@@ -22,7 +23,7 @@ from rowloom.tasks.run import Run
 from rowloom.tasks.services import start_services
 from rowloom.tasks.state import Edition
 from rowloom.tasks.step import step
-from rowloom.tasks.units import Codecs, Table, Unit
+from rowloom.tasks.units import Codecs, Fitted, Table, Unit
 
 
 def entrants(run: Run, unit: Unit, holder: str | None) -> tuple[str, ...]:
@@ -41,17 +42,16 @@ def racers(run: Run, unit: Unit, holder: str | None) -> tuple[str, ...]:
 
 @step("Trying {1} on {0}")
 def try_out(run: Run, unit: Unit, generator: str) -> contest.Score:
-    model = _fit(run, unit, generator, "quick")
-    return _score(unit, model, unit.codecs(model))
+    return _score(_fit(run, unit, generator, "quick"))
 
 
 @step("Training {1} on {0}")
-def train(run: Run, unit: Unit, generator: str) -> Any:
+def train(run: Run, unit: Unit, generator: str) -> Fitted:
     return _kept_fit(run, unit, generator)
 
 
 @step("Training {1} on {0}")
-def train_neural(run: Run, unit: Unit, generator: str) -> Any:
+def train_neural(run: Run, unit: Unit, generator: str) -> Fitted:
     with run.tracker.curves(unit.name, generator) as log:
 
         def follow(point: Point) -> None:
@@ -68,25 +68,24 @@ def train_neural(run: Run, unit: Unit, generator: str) -> Any:
 
 @step("Choosing a generator for {}")
 def choose(
-    run: Run, unit: Unit, *, models: dict[str, Any], holder: str | None, trials: dict[str, contest.Score]
+    run: Run, unit: Unit, *, models: dict[str, Fitted], holder: str | None, trials: dict[str, contest.Score]
 ) -> contest.Contest:
     if len(models) == 1 and not trials:
         return contest.choose(dict.fromkeys(models, contest.Score()))
-    scores = {name: _score(unit, model, unit.codecs(model)) for name, model in models.items()}
+    scores = {name: _score(fitted) for name, fitted in models.items()}
     return contest.choose(scores, holder).after(trials)
 
 
 @step("Comparing the challenger for {} with the champion")
-def compare(run: Run, unit: Unit, *, model: Any, champion: Edition) -> str:
-    """The objection to `model`, if it is worse beyond noise on today's validation people."""
+def compare(run: Run, challenger: Fitted, *, champion: Edition) -> str:
+    """The objection to `challenger`, if it is worse beyond noise on today's validation people."""
     shelf = Shelf.of(run.pipeline, champion)
-    if not (shelf.is_whole() and (learnt := shelf.read().tables[unit.name].learnt)):
+    if not (shelf.is_whole() and (learnt := shelf.read().tables[challenger.name].learnt)):
         return ""
-    rival = shelf.model(learnt)
     # People and keys are inferred anew each time, so the champion may have learnt these tables in another shape.
-    if type(rival) is not type(model) or (unit.graph and not set(unit.graph.private) <= set(rival.graph.private)):
+    if not (rival := challenger.unit.adopt(shelf.model(learnt))):
         return ""
-    new, old = (_score(unit, each, unit.codecs(model)) for each in (model, rival))
+    new, old = _score(challenger), _score(rival, challenger.codecs)
     if not new.is_worse_than(old):
         return ""
     return f"it is easier to detect than the champion: AUC {new.detection:.2f} against {old.detection:.2f}"
@@ -106,18 +105,19 @@ def forget_fits(run: Run, but: Iterable[Unit]) -> None:
         shutil.rmtree(folder)
 
 
-def _kept_fit(run: Run, unit: Unit, generator: str, curve: Callable[[Point], None] | None = None) -> Any:
+def _kept_fit(run: Run, unit: Unit, generator: str, curve: Callable[[Point], None] | None = None) -> Fitted:
     folder = fit_folder(run, unit, generator)
-    try:
-        return load(folder)
-    except InputError:
-        pass  # It is not there, or was cut short or damaged.
-    _fit(run, unit, generator, run.config.effort, curve).save(folder)
+    # It may not be there, or have been cut short or damaged.
+    with suppress(InputError):
+        if kept := unit.adopt(load(folder)):
+            return kept
+    fitted = _fit(run, unit, generator, run.config.effort, curve)
+    fitted.model.save(folder)
     # What is judged must be what is kept.
-    return load(folder)
+    return replace(fitted, model=load(folder))
 
 
-def _fit(run: Run, unit: Unit, generator: str, effort: str, curve: Callable[[Point], None] | None = None) -> Any:
+def _fit(run: Run, unit: Unit, generator: str, effort: str, curve: Callable[[Point], None] | None = None) -> Fitted:
     progress = partial(run.progress, f"Training {generator} on {unit.name}")
     runner = Runner(CPU_COUNT, run.client, progress, curve, run.checkpoints)
     public = {table.name: sources.to_frame(pq.read_table(table.output)) for table in _public(run, unit)}
@@ -129,9 +129,10 @@ def _public(run: Run, unit: Unit) -> list[Table]:
     return [table for bundle in run.result(plan) for table in bundle.tables if table.name in names]
 
 
-def _score(unit: Unit, model: Any, codecs: Codecs) -> contest.Score:
-    seed = unit.seed("contest")
-    made, fresh = unit.trial(model, seed).frames, unit.fresh(model).frames
+def _score(fitted: Fitted, codecs: Codecs | None = None) -> contest.Score:
+    """As its own codecs see the tables, unless others are given."""
+    unit, codecs, seed = fitted.unit, codecs or fitted.codecs, fitted.unit.seed("contest")
+    made, fresh = fitted.trial(seed).frames, fitted.fresh.frames
     scores = []
     for name in filter(unit.is_learnt, codecs):
         training, validation = unit.rows(name, Side.TRAINING, Side.VALIDATION)

@@ -20,7 +20,7 @@ from rowloom.tasks import sources
 from rowloom.tasks.run import Run
 from rowloom.tasks.staging import Staging
 from rowloom.tasks.step import step, without_cells
-from rowloom.tasks.units import Codecs, Part, Table, Unit
+from rowloom.tasks.units import Codecs, Fitted, Part, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +40,10 @@ class Output:
 
 
 @step("Sampling {}")
-def sample(run: Run, unit: Unit, *, model: Any) -> Output:
+def sample(run: Run, fitted: Fitted) -> Output:
     """Writes each table's file, with a row group for each partition."""
-    (draw, count), staging = unit.partitions(model, run.config.scale), Staging.of(run)
-    layouts, codecs = {table.name: table.source.layout for table in unit.tables}, unit.codecs(model)
+    unit, (draw, count), staging = fitted.unit, fitted.partitions(run.config.scale), Staging.of(run)
+    layouts, codecs = {table.name: table.source.layout for table in unit.tables}, fitted.codecs
     work = partial(_stage, staging, draw, layouts, codecs)
     sizes = _spread(run, f"Sampling {unit.name}", work, count)
     first = draw(0, CPU_COUNT)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import mlflow.pyfunc
 import requests
@@ -31,6 +31,10 @@ from rowloom.errors import PassingError, RowloomError
 from rowloom.generators.registry import is_neural
 from rowloom.generators.runner import Point
 from rowloom.tasks.home import Pipeline
+
+if TYPE_CHECKING:
+    from rowloom.generators.model import Model
+    from rowloom.generators.related.served import TableModel
 
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
 """The first is also what a connection that fails is reported as."""
@@ -114,7 +118,7 @@ class Tracker:
                 self.client.set_terminated(run_id, status)
 
     @_explained()
-    def register(self, table: str, run_id: str, model: Any) -> int:
+    def register(self, table: str, run_id: str, model: "Model | TableModel") -> int:
         """Add `model` as the table's next version. Its files come last, as `align` would never find them without it."""
         name, extra = self.pipeline.model_name(table), "[neural]" if is_neural(model.generator) else ""
         if self._aliases(name) is None:

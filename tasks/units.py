@@ -5,20 +5,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations import contest
 from rowloom.expectations.contract import Contract
 from rowloom.expectations.privacy.gate import Related
-from rowloom.generators import training
 from rowloom.generators.model import BATCH_ROWS, Model
-from rowloom.generators.related.member import rounded
-from rowloom.tables import people
+from rowloom.generators.related.model import DatabaseModel
 from rowloom.tables.cells import Hashes
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import Ints
@@ -109,39 +105,16 @@ class Unit(ABC):
         """The table that lists this one's people."""
 
     @abstractmethod
-    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Any:
-        """A `Model`, or a `DatabaseModel`. `public` are the public tables as they are published."""
+    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> "Fitted":
+        """`public` are the public tables as they are published."""
 
     @abstractmethod
-    def codecs(self, model: Any) -> Codecs:
-        """How the contest, the gate and the report see each table."""
-
-    @abstractmethod
-    def trial(self, model: Any, seed: int) -> Part:
-        """Enough rows for the contest to learn from."""
-
-    @abstractmethod
-    def fresh(self, model: Any) -> Part:
-        """Other rows, on which detection is judged."""
-
-    @abstractmethod
-    def partitions(self, model: Any, scale: float) -> tuple[Callable[[int, int], Part], int]:
-        """What draws a partition of the output, on any worker, from its number and threads; and how many there are."""
+    def adopt(self, model: object) -> "Fitted | None":
+        """With a model that was stored, unless that learnt these tables in another shape."""
 
     def is_learnt(self, table: str) -> bool:
         """A related table with too few people is filled with placeholders."""
         return True
-
-    def unjudged(self, model: Any, table: str, published: pd.DataFrame) -> list[Name]:
-        """The published columns that the table's codec has no view of."""
-        return []
-
-    def related(self, model: Any, table: str, made: Part) -> Related | None:
-        return None
-
-    def joins(self, model: Any, made: Part, fresh: Part) -> list[dict[str, Any]]:
-        """The reports' sections on how its tables go together."""
-        return []
 
     def seed(self, purpose: str) -> int:
         return seed_of(self.entropy, purpose)
@@ -158,57 +131,55 @@ class Unit(ABC):
     def whom(self, table: str, side: Side) -> Hashes:
         return np.unique(self.people[table][self.sides[table] == side])
 
+    def count_partitions(self, scale: float) -> int:
+        """Each has at least as many rows as were learnt from, so that the gate's distance checks need only one."""
+        shape = max(self.tables, key=lambda table: table.contract.rows * len(table.schema.columns))
+        n_rows, source = shape.contract.rows * scale, shape.contract.rows * shape.source.share
+        return max(1, math.floor(n_rows / max(source, PART_CELLS / len(shape.schema.columns), BATCH_ROWS)))
+
     def _without_erased(self, table: str, sides: np.ndarray) -> Ints:
         """A root that a flat table implies, or a table that is new, has those of the other tables of its tree."""
         tree = [each.name for each in self.tables if self.root(each.name).name == self.root(table).name]
         erased = np.array([person for name in tree for person in self.erased.get(name, ())], np.uint64)
         return np.where(np.isin(self.people[table], erased), UNUSED, sides)
 
-    def _count_partitions(self, scale: float) -> int:
-        """Each has at least as many rows as were learnt from, so that the gate's distance checks need only one."""
-        shape = max(self.tables, key=lambda table: table.contract.rows * len(table.schema.columns))
-        n_rows, source = shape.contract.rows * scale, shape.contract.rows * shape.source.share
-        return max(1, math.floor(n_rows / max(source, PART_CELLS / len(shape.schema.columns), BATCH_ROWS)))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lone(Unit):
-    """Its rows are read from staging whenever they are needed."""
+class Fitted(ABC):
+    """A unit with one model of it."""
 
-    @cached_property
-    def people(self) -> Mapping[str, Hashes]:
-        return {self.name: people.person_hashes(self.frame(self.name), self.root(self.name), self.secret)}
+    unit: Unit
+    model: Model | DatabaseModel
 
-    @cached_property
-    def sides(self) -> Mapping[str, Ints]:
-        return {self.name: self._without_erased(self.name, people.split(self.people[self.name]))}
+    @property
+    def name(self) -> str:
+        return self.unit.name
 
-    def frame(self, table: str) -> pd.DataFrame:
-        return self.tables[0].frame()
+    @property
+    @abstractmethod
+    def codecs(self) -> Codecs:
+        """How the contest, the gate and the report see each table."""
 
-    def root(self, table: str) -> TableSchema:
-        return self.tables[0].schema
+    @property
+    @abstractmethod
+    def fresh(self) -> Part:
+        """Rows of their own, on which detection is judged."""
 
-    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Model:
-        (rows,) = self.rows(self.name, Side.TRAINING)
-        return training.train(rows, self.root(self.name), secret=self.secret, **options)
+    @abstractmethod
+    def trial(self, seed: int) -> Part:
+        """Enough rows for the contest to learn from."""
 
-    def codecs(self, model: Model) -> Codecs:
-        return {self.name: model.codec}
+    @abstractmethod
+    def partitions(self, scale: float) -> tuple[Callable[[int, int], Part], int]:
+        """What draws a partition of the output, on any worker, from its number and threads; and how many there are."""
 
-    def trial(self, model: Model, seed: int) -> Part:
-        return self._as_many_as(Side.TRAINING, model, seed)
+    def unjudged(self, table: str, published: pd.DataFrame) -> list[Name]:
+        """The published columns that the table's codec has no view of."""
+        return []
 
-    def fresh(self, model: Model) -> Part:
-        return self._as_many_as(Side.CONTROL, model, self.seed("fresh"))
+    def related(self, table: str, made: Part) -> Related | None:
+        return None
 
-    def partitions(self, model: Model, scale: float) -> tuple[Callable[[int, int], Part], int]:
-        n_rows, count = max(1, rounded(self.tables[0].contract.rows * scale)), self._count_partitions(scale)
-        return partial(_partition, model, n_rows, self.seed("sampling"), count), count
-
-    def _as_many_as(self, side: Side, model: Model, seed: int) -> Part:
-        return Part({self.name: model.sample(min(int(self.on_side(self.name, side).sum()), contest.ROWS), seed)})
-
-
-def _partition(model: Model, n_rows: int, seed: int, count: int, number: int, threads: int) -> Part:
-    return Part({model.schema.name: model.sample(n_rows, seed, threads=threads, part=(number, count))})
+    def joins(self, made: Part) -> list[dict[str, Any]]:
+        """The reports' sections on how its tables go together."""
+        return []

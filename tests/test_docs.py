@@ -16,7 +16,7 @@ import rowloom
 from rowloom import config
 from rowloom.cli.main import rowloom as commands
 from rowloom.expectations.privacy.check import Check
-from rowloom.tasks.planning import check_settings
+from rowloom.tasks.settings import check_settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -16,6 +16,11 @@ from rowloom.tasks import files
 from rowloom.tasks.databases.definitions import Definition, Reference
 from rowloom.tasks.home import Pipeline
 from rowloom.tasks.state import Edition
+
+if TYPE_CHECKING:
+    from rowloom.generators.model import Model
+    from rowloom.generators.related.model import DatabaseModel
+    from rowloom.generators.related.served import TableModel
 
 TABLES, MODELS, TRACES = "tables", "models", "traces"
 MANIFEST, REPORT = "manifest.json", "report.html"
@@ -65,13 +70,17 @@ class Shelf:
     def table(self, dossier: Dossier) -> Path:
         return self.folder / TABLES / dossier.files[0]
 
-    def model(self, learnt: Learnt, table: str | None = None) -> Any:
-        """The model of a whole unit or, as it is served, of one `table`."""
+    def model(self, learnt: Learnt) -> "Model | DatabaseModel":
+        """Of a whole unit."""
         from rowloom.generators.model import load
-        from rowloom.generators.related.model import DatabaseModel, TableModel
 
-        model: Any = load(self.folder / MODELS / learnt.model)
-        return TableModel(model, table) if table and isinstance(model, DatabaseModel) else model
+        return load(self.folder / MODELS / learnt.model)
+
+    def served(self, learnt: Learnt, table: str) -> "Model | TableModel":
+        from rowloom.generators.related.model import DatabaseModel
+        from rowloom.generators.related.served import TableModel
+
+        return TableModel(model, table) if isinstance(model := self.model(learnt), DatabaseModel) else model
 
     def trace(self, table: str, suffix: str) -> Path:
         """For the pooled audit: the ".parquet" rows that the gate's distance checks saw, and the ".npz" of people."""

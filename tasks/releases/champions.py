@@ -39,7 +39,7 @@ def _batches(pipeline: Pipeline, table: str, n_rows: int, where: Sequence[str], 
     if not shelf.is_whole((MODELS,)) or not (learnt := (dossier := shelf.read().tables[table]).learnt):
         raise RowloomError(f"The champion of {table!r} is damaged. The next run refits it.")
     layout = pq.read_schema(shelf.table(dossier))
-    batches = shelf.model(learnt, table).batches(n_rows, seed, where=conditions(where, layout))
+    batches = shelf.served(learnt, table).batches(n_rows, seed, where=conditions(where, layout))
     return (sources.to_arrow(frame, layout) for frame in batches)
 
 

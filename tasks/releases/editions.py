@@ -12,9 +12,10 @@ from rowloom.expectations.drift import Profile
 from rowloom.expectations.privacy.verdict import Verdict
 from rowloom.tables.people import Side
 from rowloom.tasks import files, modelling, nights, sources
+from rowloom.tasks.bundles import Bundle
 from rowloom.tasks.inspection import Challenger
 from rowloom.tasks.intake import ingest
-from rowloom.tasks.planning import Bundle, plan
+from rowloom.tasks.planning import plan
 from rowloom.tasks.releases import archive
 from rowloom.tasks.releases.archive import MODELS, TABLES, TRACES, Contents, Dossier, Learnt, Shelf
 from rowloom.tasks.run import Run
@@ -70,7 +71,7 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
         pq.write_table(first := file.read_row_group(0), draft.shelf.trace(name, ".parquet"))
     profile, root = None, unit.root(name)
     if unit.is_learnt(name):
-        schema = unit.codecs(challenger.model)[name].schema
+        schema = challenger.fitted.codecs[name].schema
         profile = Profile.of(table.frame(), sources.to_frame(first), schema, len(np.unique(unit.people[name])))
     identity = tuple(map(str, root.person or root.key))
     learnt = Learnt(model=model.name, section=section, profile=profile, root=root.name, identity=identity)
@@ -90,7 +91,7 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
 def track(run: Run, table: Table, *, findings: Findings) -> str:
     """Returns the id of MLflow's run."""
     challenger, verdict, contest = findings.challenger, findings.verdict, findings.challenger.contest
-    parameters = dict(challenger.model.parameters) | {
+    parameters = dict(challenger.fitted.model.parameters) | {
         "candidates": ",".join(contest.candidates),
         "scale": run.config.scale,
         "rows": challenger.output.rows[table.name],
@@ -109,7 +110,7 @@ def track(run: Run, table: Table, *, findings: Findings) -> str:
 def register(run: Run, table: str, *, draft: Draft) -> None:
     entry, learnt = draft.edition.tables[table], draft.contents.tables[table].learnt
     assert learnt and entry.mlflow_run
-    entry.model_version = run.tracker.register(table, entry.mlflow_run, draft.shelf.model(learnt, table))
+    entry.model_version = run.tracker.register(table, entry.mlflow_run, draft.shelf.served(learnt, table))
 
 
 @step("Storing the new editions")

@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from flow_tables import members
 from related_tables import hospital
 
-from rowloom.tasks import partitions, staging, units
+from rowloom.tasks import lone, partitions, staging, units
 
 
 @pytest.fixture(autouse=True)
@@ -69,14 +69,14 @@ def test_related_partitions_make_one_database(shop, monkeypatch):
 
 
 def test_a_leak_in_a_later_partition_is_refused(shop, monkeypatch):
-    def leaky(*arguments, draw=units._partition):
+    def leaky(*arguments, draw=lone._partition):
         part = draw(*arguments)
         if arguments[-2] == 1:
             part.frames["members"].loc[:9, "email"] = real["email"][:10]
         return part
 
     real = members(700)
-    monkeypatch.setattr(units, "_partition", leaky)
+    monkeypatch.setattr(lone, "_partition", leaky)
     shop.configure(scale=100)
     assert "real identifiers in 'email'" in shop.night(members=real, status=4)
 

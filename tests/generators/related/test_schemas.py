@@ -11,7 +11,7 @@ import rowloom
 from rowloom.errors import InputError
 from rowloom.generators.related import breaches
 from rowloom.generators.related.fitting import fit_database
-from rowloom.generators.related.model import TableModel
+from rowloom.generators.related.served import TableModel
 from rowloom.generators.runner import Runner
 from rowloom.tables.related.database import UNUSED
 
@@ -275,7 +275,7 @@ def test_short_gaps_and_working_hours_both_hold_so_what_depends_on_them_is_not_b
 
 
 def test_a_served_table_meets_conditions_in_batches_whose_keys_never_repeat(monkeypatch):
-    monkeypatch.setattr("rowloom.generators.related.model.PART_ROWS", 2000)
+    monkeypatch.setattr("rowloom.generators.related.served.PART_ROWS", 2000)
     served = TableModel(learn(hospital(400)), "admissions")
     where = {"ward": ["heart", "lungs"], "nights": (3, None), "admitted": ("2023-01-01", "2024-06-30")}
     batches = list(served.batches(700, seed=1, where=where))

@@ -25,7 +25,7 @@ from rowloom.tables.related.database import MIN_LEARNERS, Database
 from rowloom.tables.related.graph import Graph
 from rowloom.tables.related.keys import ORPHAN
 from rowloom.tables.schema import Name, TableSchema
-from rowloom.tasks.units import Codecs, Part, Table, Unit
+from rowloom.tasks.units import Codecs, Fitted, Part, Table, Unit
 
 FRESH_SCALE = 0.5
 
@@ -57,60 +57,17 @@ class Group(Unit):
     def is_learnt(self, table: str) -> bool:
         return database.is_learnt(self.people[table], self.sides[table])
 
-    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> DatabaseModel:
-        return fit_database(
-            self.real, people=self.people, sides=self.sides, secret=self.secret, public=public, **options
-        )
+    def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Fitted:
+        whose: dict[str, Any] = {"people": self.people, "sides": self.sides, "secret": self.secret}
+        return _FittedGroup(self, fit_database(self.real, public=public, **whose, **options))
 
-    def codecs(self, model: DatabaseModel) -> Codecs:
-        return self._codecs
-
-    def trial(self, model: DatabaseModel, seed: int) -> Part:
-        return Part(model.sample(min(1, 4 * contest.ROWS / self._largest), seed).frames)
-
-    def fresh(self, model: DatabaseModel) -> Part:
-        made = model.sample(min(FRESH_SCALE, contest.ROWS / self._largest), self.seed("fresh"))
-        return Part(made.frames, made)
-
-    def partitions(self, model: DatabaseModel, scale: float) -> tuple[Callable[[int, int], Part], int]:
-        count = self._count_partitions(scale) if model.is_divisible else 1
-        names = [table.name for table in self.tables]
-        scales = {self.graph.root(table.name): scale / table.source.share for table in self.tables}
-        return partial(_partition, model, names, scales, self.seed("sampling"), count), count
-
-    def unjudged(self, model: DatabaseModel, table: str, published: pd.DataFrame) -> list[Name]:
-        """Keys and placeholders."""
-        blank = [] if self.is_learnt(table) else [n for n in published if comparable(published[n]).nunique() <= 1]
-        return list({*blank, *model.derived(table)}.intersection(published) - set(self._codecs[table].schema.names))
-
-    def related(self, model: DatabaseModel, table: str, made: Part) -> Related:
-        """The checks on whole people go with the first table of each tree of owners, if that has more than one."""
-        assert made.database
-        root, learnt = self.root(table), self._learnt
-        person = who(root) if root.person or root.name == table else f"A person is one row of {root.name!r}"
-        tree = [name for name in self.graph.private if self.graph.root(name) == root.name]
-        is_first = len(tree) > 1 and table == next((name for name in tree if name in learnt), None)
-        checks = persons.checks(self.real, made.database, tree[0], learnt, self.secret) if is_first else []
-        return Related(person, model.derived(table), checks)
-
-    def joins(self, model: DatabaseModel, made: Part, fresh: Part) -> list[dict[str, Any]]:
-        assert made.database and fresh.database
-        compared, seed = (self.real, made.database, fresh.database), self.seed("fidelity")
-        edges = [edge for edge in self.graph.edges if edge.child in self._learnt]
-        scores = {edge: joins.measure(*compared, edge, self._learnt, self.sides[edge.child], seed) for edge in edges}
-        found = dict.fromkeys(rule for table in self.tables for rule in model.ties(table.name))
-        return [relations.describe(self.name, self.real, scores, found | breaches.declared(self.real))]
-
-    @property
-    def _largest(self) -> int:
-        return max(len(self.real.frames[table.name]) for table in self.tables)
-
-    @property
-    def _learnt(self) -> Codecs:
-        return {name: codec for name, codec in self._codecs.items() if self.is_learnt(name)}
+    def adopt(self, model: object) -> Fitted | None:
+        if isinstance(model, DatabaseModel) and set(self.graph.private) <= set(model.graph.private):
+            return _FittedGroup(self, model)
+        return None
 
     @cached_property
-    def _codecs(self) -> Codecs:
+    def codecs(self) -> Codecs:
         return {table.name: self._codec(table) for table in self.tables}
 
     def _codec(self, table: Table) -> TableCodec:
@@ -129,6 +86,64 @@ class Group(Unit):
         key = schema.key if set(schema.key) <= set(table.source.layout.names) else ()
         schema = replace(schema, columns=columns, key=key, person=(PERSON,), rules=rules, outer_rules=())
         return TableCodec.fit(rows, schema, people, protect=is_learnt, secret=self.secret)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _FittedGroup(Fitted):
+    unit: Group
+    model: DatabaseModel
+
+    @property
+    def codecs(self) -> Codecs:
+        return self.unit.codecs
+
+    @cached_property
+    def fresh(self) -> Part:
+        made = self.model.sample(min(FRESH_SCALE, contest.ROWS / self._largest), self.unit.seed("fresh"))
+        return Part(made.frames, made)
+
+    def trial(self, seed: int) -> Part:
+        return Part(self.model.sample(min(1, 4 * contest.ROWS / self._largest), seed).frames)
+
+    def partitions(self, scale: float) -> tuple[Callable[[int, int], Part], int]:
+        unit = self.unit
+        count = unit.count_partitions(scale) if self.model.is_divisible else 1
+        names = [table.name for table in unit.tables]
+        scales = {unit.graph.root(table.name): scale / table.source.share for table in unit.tables}
+        return partial(_partition, self.model, names, scales, unit.seed("sampling"), count), count
+
+    def unjudged(self, table: str, published: pd.DataFrame) -> list[Name]:
+        """Keys and placeholders."""
+        blank = [] if table in self._learnt else [n for n in published if comparable(published[n]).nunique() <= 1]
+        unseen = {*blank, *self.model.derived(table)} - set(self.codecs[table].schema.names)
+        return list(unseen.intersection(published))
+
+    def related(self, table: str, made: Part) -> Related:
+        """The checks on whole people go with the first table of each tree of owners, if that has more than one."""
+        assert made.database
+        unit, root, learnt = self.unit, self.unit.root(table), self._learnt
+        person = who(root) if root.person or root.name == table else f"A person is one row of {root.name!r}"
+        tree = [name for name in unit.graph.private if unit.graph.root(name) == root.name]
+        is_first = len(tree) > 1 and table == next((name for name in tree if name in learnt), None)
+        checks = persons.checks(unit.real, made.database, tree[0], learnt, unit.secret) if is_first else []
+        return Related(person, self.model.derived(table), checks)
+
+    def joins(self, made: Part) -> list[dict[str, Any]]:
+        assert made.database and self.fresh.database
+        unit, learnt, seed = self.unit, self._learnt, self.unit.seed("fidelity")
+        compared = unit.real, made.database, self.fresh.database
+        edges = [edge for edge in unit.graph.edges if edge.child in learnt]
+        scores = {edge: joins.measure(*compared, edge, learnt, unit.sides[edge.child], seed) for edge in edges}
+        found = dict.fromkeys(rule for table in unit.tables for rule in self.model.ties(table.name))
+        return [relations.describe(self.name, unit.real, scores, found | breaches.declared(unit.real))]
+
+    @property
+    def _largest(self) -> int:
+        return max(len(self.unit.real.frames[table.name]) for table in self.unit.tables)
+
+    @cached_property
+    def _learnt(self) -> Codecs:
+        return {name: codec for name, codec in self.codecs.items() if self.unit.is_learnt(name)}
 
 
 def _partition(
