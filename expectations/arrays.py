@@ -11,7 +11,6 @@ from rowloom.tables.cells import mix
 Floats = NDArray[Any]
 Ints = NDArray[Any]
 """Of any width: points are float32, labels uint16 and hashes uint64."""
-Mask = NDArray[np.bool_]
 
 
 def row_codes(matrix: Floats) -> Ints:

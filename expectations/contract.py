@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables import arrow_types
 from rowloom.tables.cells import comparable
 
 if TYPE_CHECKING:
@@ -130,5 +131,4 @@ def _validate(promises: Mapping[str, "Expectation"], frame: pd.DataFrame, result
 
 def types_of(schema: pa.Schema) -> dict[str, str]:
     """Types as a reader sees them, whichever way the writer chose to lay them out."""
-    held = (field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in schema)
-    return {name: re.sub("large_|_view", "", str(kind)) for name, kind in zip(schema.names, held, strict=True)}
+    return {field.name: re.sub("large_|_view", "", str(arrow_types.spelt_out(field.type))) for field in schema}

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from scipy import special
 
 from rowloom.expectations.arrays import Floats, Ints
+from rowloom.tables import arrow_types
 from rowloom.tables.cells import as_arrow, row_hashes
 from rowloom.tables.schema import Kind, TableSchema
 
@@ -82,7 +83,7 @@ class Profile:
 def _numbers(cells: pd.Series) -> Floats:
     values = as_arrow(cells)
     if pa.types.is_temporal(values.type):
-        values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
+        values = arrow_types.ticks(values)
     return pc.cast(values, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 

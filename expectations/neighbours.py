@@ -10,8 +10,9 @@ from multiprocessing.pool import ThreadPool
 import numba
 import numpy as np
 
-from rowloom.expectations.arrays import Floats, Ints, Mask, row_codes
+from rowloom.expectations.arrays import Floats, Ints, row_codes
 from rowloom.expectations.space import Points
+from rowloom.tables.arrays import Mask
 
 TILE = 128
 BLOCK = 32

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rowloom.expectations.arrays import Floats, Ints, Mask
+from rowloom.expectations.arrays import Floats, Ints
+from rowloom.tables.arrays import Mask
 from rowloom.tables.codec import TableCodec
 
 

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from rowloom.generators.marginal import Marginal, Region
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 NORMAL = np.linspace(-3, 3, 25)

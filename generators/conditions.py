@@ -9,8 +9,8 @@ import pandas as pd
 from rowloom.errors import InputError
 from rowloom.generators.interface import Regions
 from rowloom.generators.marginal import Marginal, Region
+from rowloom.tables.arrays import Floats
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Floats
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.encoded import Ranges

@@ -19,7 +19,8 @@ from rowloom.generators.interface import Drawer, Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, headcount
+from rowloom.tables.arrays import Floats
+from rowloom.tables.crowds import headcount
 from rowloom.tables.storage import stored
 
 JUDGES = 2

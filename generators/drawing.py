@@ -11,7 +11,7 @@ from rowloom.generators.balance import Codes
 from rowloom.generators.critic import Critic
 from rowloom.generators.interface import Regions, Sampler
 from rowloom.generators.marginal import Marginal
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 from rowloom.tables.rules.encoded import Ranges
 from rowloom.tables.rules.rulebook import Rulebook
 

@@ -6,7 +6,7 @@ two together beat either.
 
 import numpy as np
 
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 
 TREES = 32
 MIN_KNOWN = 500

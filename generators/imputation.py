@@ -9,8 +9,8 @@ from rowloom.errors import InputError
 from rowloom.generators.guessing import best_guess
 from rowloom.generators.interface import Sampler
 from rowloom.generators.mending import mend_gaps
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Floats, Ints
 
 GUESS_DRAWS = 64
 BATCH_ROWS = 1024

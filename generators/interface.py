@@ -9,7 +9,7 @@ import numpy as np
 
 from rowloom.generators.marginal import Marginal, Region, locate
 from rowloom.generators.runner import Runner
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.schema import CROWD
 
 Effort = Literal["quick", "normal", "best"]

@@ -7,7 +7,8 @@ from typing import Self
 import numba
 import numpy as np
 
-from rowloom.tables.crowds import Floats, Ints, holders, points
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import holders, points
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowloom.generators.interface import Sampler
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.rules.rulebook import Rulebook
 
 SPARE_DRAWS = 64

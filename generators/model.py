@@ -22,8 +22,8 @@ from rowloom.generators.interface import Sampler
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import one_blas_thread
 from rowloom.tables import storage
+from rowloom.tables.arrays import Ints
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Ints
 from rowloom.tables.schema import Name, TableSchema
 
 BATCH_ROWS = 2**15

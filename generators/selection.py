@@ -3,7 +3,7 @@
 import numpy as np
 
 from rowloom.generators.balance import Codes, decide
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 MAX_PAIRS = 128
 

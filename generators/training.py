@@ -17,8 +17,8 @@ from rowloom.generators.mending import Mended
 from rowloom.generators.model import Model, whole_number
 from rowloom.generators.registry import EFFORTS, find
 from rowloom.generators.runner import Runner, one_blas_thread
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.codec import ColumnCodec, TableCodec
-from rowloom.tables.crowds import Floats, Ints
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.people import person_ids

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from rowloom.generators.balance import Codes
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.trees import Bins
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 Singles = Floats

@@ -7,6 +7,7 @@ from rowloom.errors import InputError
 from rowloom.expectations.fidelity.scores import measure
 from rowloom.expectations.privacy.gate import gate
 from rowloom.expectations.privacy.verdict import Verdict
+from rowloom.tables import arrow_types
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
@@ -51,18 +52,12 @@ def _like(rows: pa.Table, model: pa.Table, path: str, needed: list[str]) -> pd.D
     for name in set(model.column_names) & set(rows.column_names):
         wanted, held = model[name].type, rows[name].type
         try:
-            rows = rows.set_column(rows.column_names.index(name), name, _cast(rows[name], wanted))
+            rows = rows.set_column(rows.column_names.index(name), name, rows[name].cast(arrow_types.spelt_out(wanted)))
         except pa.ArrowException:
-            if not all(map(_is_number, (wanted, held))) and not all(map(pa.types.is_temporal, (wanted, held))):
+            if not all(map(arrow_types.is_number, (wanted, held))) and not all(
+                map(pa.types.is_temporal, (wanted, held))
+            ):
                 raise InputError(
                     f"{path}: column {name!r} holds {held}, and the training rows hold {wanted}."
                 ) from None
     return sources.to_frame(rows)
-
-
-def _cast(cells: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray:
-    return cells.cast(wanted.value_type if pa.types.is_dictionary(wanted) else wanted)
-
-
-def _is_number(held: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(held) or pa.types.is_floating(held) or pa.types.is_decimal(held))

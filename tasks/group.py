@@ -16,9 +16,10 @@ from rowloom.expectations.report import relations
 from rowloom.generators.related import breaches
 from rowloom.generators.related.fitting import fit_database
 from rowloom.generators.related.model import DatabaseModel
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes, comparable
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Ints, holders
+from rowloom.tables.crowds import holders
 from rowloom.tables.people import PERSON, Side
 from rowloom.tables.related import database
 from rowloom.tables.related.database import MIN_LEARNERS, Database

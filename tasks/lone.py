@@ -12,8 +12,8 @@ from rowloom.generators import training
 from rowloom.generators.model import Model
 from rowloom.generators.related.member import rounded
 from rowloom.tables import people
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes
-from rowloom.tables.crowds import Ints
 from rowloom.tables.people import Side
 from rowloom.tables.schema import TableSchema
 from rowloom.tasks.units import Codecs, Fitted, Part, Unit

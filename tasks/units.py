@@ -15,9 +15,9 @@ from rowloom.expectations.contract import Contract
 from rowloom.expectations.privacy.gate import Related
 from rowloom.generators.model import BATCH_ROWS, Model
 from rowloom.generators.related.model import DatabaseModel
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Ints
 from rowloom.tables.people import Side
 from rowloom.tables.related.database import UNUSED, Database
 from rowloom.tables.related.graph import Graph

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from rowloom.expectations.arrays import Floats, Mask, some
+from rowloom.expectations.arrays import Floats, some
 from rowloom.expectations.fidelity.judge import Judge
 from rowloom.expectations.privacy.bounds import Normal, auc
 from rowloom.expectations.space import Points
+from rowloom.tables.arrays import Mask
 
 ROWS = 20_000
 ROUNDS = 120

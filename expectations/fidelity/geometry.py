@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from rowloom.expectations.arrays import Floats, Mask, some
+from rowloom.expectations.arrays import Floats, some
 from rowloom.expectations.neighbours import Index
 from rowloom.expectations.space import Points
+from rowloom.tables.arrays import Mask
 
 LEVELS = np.linspace(0, 1, 30)
 ALL_PAIRS = 3_000

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations.arrays import Floats, Mask
+from rowloom.expectations.arrays import Floats
+from rowloom.tables.arrays import Mask
 
 MAX_CLASSES = 100
 

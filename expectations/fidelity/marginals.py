@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations.arrays import Floats, Ints, Mask
+from rowloom.expectations.arrays import Floats, Ints
+from rowloom.tables.arrays import Mask
 
 BINS = 10
 

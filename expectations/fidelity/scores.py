@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
-from rowloom.expectations.arrays import Floats, Mask, some
+from rowloom.expectations.arrays import Floats, some
 from rowloom.expectations.fidelity.detection import detection
 from rowloom.expectations.fidelity.judge import Judge, usual_target
 from rowloom.expectations.fidelity.marginals import pair_errors, shape_errors
 from rowloom.expectations.space import Points, embed
+from rowloom.tables.arrays import Mask
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.schema import Name
 

@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from rowloom.expectations.arrays import Floats, Mask
+from rowloom.expectations.arrays import Floats
 from rowloom.expectations.fidelity.judge import Judge
+from rowloom.tables.arrays import Mask
 
 MAX_LEVELS = 30
 

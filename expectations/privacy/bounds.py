@@ -8,8 +8,9 @@ from typing import Protocol, Self
 import numpy as np
 from scipy import special
 
-from rowloom.expectations.arrays import Floats, Ints, Mask
+from rowloom.expectations.arrays import Floats, Ints
 from rowloom.expectations.privacy.verdict import Figures
+from rowloom.tables.arrays import Mask
 from rowloom.tables.schema import CROWD
 
 

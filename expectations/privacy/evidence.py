@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations.arrays import Floats, Ints, Mask, row_codes
+from rowloom.expectations.arrays import Floats, Ints, row_codes
 from rowloom.expectations.neighbours import Index
 from rowloom.expectations.privacy.bounds import Ratio
 from rowloom.expectations.space import Points, embed
+from rowloom.tables.arrays import Mask
 from rowloom.tables.cells import row_hashes
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.crowds import holders

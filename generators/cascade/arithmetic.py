@@ -3,7 +3,8 @@
 import numpy as np
 
 from rowloom.generators.cascade.sheet import Sheet
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount
 from rowloom.tables.schema import CROWD
 
 NEIGHBOURS = 2

@@ -10,7 +10,7 @@ from rowloom.generators.cascade.heads import F, kernel
 from rowloom.generators.cascade.ladder import Ladder
 from rowloom.generators.cascade.network import Inputs, Network
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 
 BATCH = 256
 CHECK_STEPS = (20, 128)

@@ -18,7 +18,7 @@ from rowloom.generators.interface import Effort, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.runner import Runner
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 HELD_OUT = 0.1
 LIKENESS_COLUMNS = 12

@@ -12,7 +12,7 @@ import numpy as np
 from rowloom.generators.cascade.ladder import Ladder, Nodes
 from rowloom.generators.trees import Margins
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 
 RANK = 12
 CURVES = 4

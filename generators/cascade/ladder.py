@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from rowloom.generators.trees import Margins
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 Nodes = NDArray[np.int32]

@@ -10,7 +10,7 @@ from rowloom.generators.cascade.descent import Descent
 from rowloom.generators.cascade.sheet import Sheet
 from rowloom.generators.cascade.step import Level, Step, Walk
 from rowloom.generators.trees import Trees
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.schema import CROWD
 
 MIN_ROWS = 24

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from rowloom.generators.cascade.ladder import balanced
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 RANK = 8
 RIDGE = 20

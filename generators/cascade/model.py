@@ -11,7 +11,7 @@ from rowloom.generators.cascade.step import Step, Walk
 from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 from rowloom.tables.storage import stored
 
 

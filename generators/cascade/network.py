@@ -13,7 +13,7 @@ import numpy as np
 from rowloom.generators.cascade import heads
 from rowloom.generators.cascade.heads import F, kernel
 from rowloom.generators.views import Singles, View
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.storage import stored
 
 BLOCK = 512

@@ -8,7 +8,8 @@ import numpy as np
 from rowloom.generators.boosting import calibrate, chance, surprise
 from rowloom.generators.cascade.step import Pairs, Walk
 from rowloom.generators.trees import Margins
-from rowloom.tables.crowds import Floats, Ints, holders
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import holders
 
 MANY_KNOTS = 12
 MAX_COLUMNS = 4

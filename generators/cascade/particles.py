@@ -6,7 +6,7 @@ from rowloom.generators import selection
 from rowloom.generators.boosting import chance
 from rowloom.generators.cascade.sheet import Sheet
 from rowloom.generators.cascade.step import Step, Walk
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 
 MIN_PARTICLES = 64
 BATCH_PARTICLES = 2**16

@@ -11,7 +11,7 @@ from rowloom.generators.cascade import arithmetic
 from rowloom.generators.cascade.sheet import Sheet
 from rowloom.generators.cascade.step import FEW_LABELS
 from rowloom.generators.marginal import Marginal
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 MAX_CONTEXT = 32
 PROBE_ROWS = 20_000

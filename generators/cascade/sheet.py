@@ -8,7 +8,7 @@ import numpy as np
 
 from rowloom.generators.marginal import Marginal, locate
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 VERY_COMMON = 0.01
 GAP_CELLS = 48

@@ -9,7 +9,7 @@ from rowloom.generators.cascade.step import Step, Walk
 from rowloom.generators.interface import Regions
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 PILOT_ROWS = 1024
 PILOTS = 8

@@ -13,7 +13,7 @@ from rowloom.generators.cascade.ladder import Ladder, Nodes
 from rowloom.generators.cascade.network import Inputs, Network
 from rowloom.generators.cascade.sheet import GAP, Sheet
 from rowloom.generators.trees import Bins, Margins, Trees
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 NODE_BINS = 64

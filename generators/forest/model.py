@@ -15,7 +15,7 @@ from rowloom.generators.interface import Proposal, Regions
 from rowloom.generators.marginal import locate
 from rowloom.generators.trees import Bins
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 Paint = Callable[[int, Singles], Singles]

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 from rowloom.tables.storage import stored
 
 Predict = Callable[[int, Singles], Singles]

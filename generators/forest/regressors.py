@@ -6,7 +6,7 @@ import numpy as np
 
 from rowloom.generators.trees import Bins, Trees
 from rowloom.generators.views import Singles
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.storage import stored
 
 REACH = 3.2

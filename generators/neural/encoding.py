@@ -9,7 +9,7 @@ import numpy as np
 from rowloom.generators.axis import Axis, states_of
 from rowloom.generators.interface import Regions
 from rowloom.generators.marginal import Marginal, locate
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 

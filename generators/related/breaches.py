@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rowloom.generators.related.ties import far_of, floats, total_of
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import hashes
 from rowloom.tables.related.moments import is_moment, seconds

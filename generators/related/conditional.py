@@ -11,8 +11,9 @@ from rowloom.generators.marginal import Marginal
 from rowloom.generators.related.follower import Columns, Context, Follower, Work
 from rowloom.generators.related.siblings import Siblings, rounds
 from rowloom.generators.training import marginal_of
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.crowds import headcount
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.calendars import Calendar

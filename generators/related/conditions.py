@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rowloom.errors import InputError
 from rowloom.generators.conditions import Where
-from rowloom.tables import dtypes
+from rowloom.tables import arrow_types, dtypes
 from rowloom.tables.cells import as_arrow
 from rowloom.tables.scales import Scale
 from rowloom.tables.schema import TableSchema
@@ -27,8 +27,7 @@ def meeting(frame: pd.DataFrame, schema: TableSchema, where: Where) -> pd.DataFr
 def _meets(series: pd.Series, wanted: Any) -> np.ndarray:
     name, cells = series.name, as_arrow(series)
     values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-    is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
-    if not (is_number or pa.types.is_temporal(cells.type)):
+    if not (arrow_types.is_number(cells.type) or pa.types.is_temporal(cells.type)):
         if isinstance(wanted, tuple):
             raise InputError(f"Column {name!r} has no range {wanted!r}. Give labels as a list.")
         return np.asarray(series.isin(values) | (series.isna() & any(map(pd.isna, values))))

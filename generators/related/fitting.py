@@ -23,8 +23,9 @@ from rowloom.generators.related.ties import floats
 from rowloom.generators.related.timeline import Timeline
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.generators.training import train
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes
-from rowloom.tables.crowds import Ints, headcount
+from rowloom.tables.crowds import headcount
 from rowloom.tables.people import PERSON, Side
 from rowloom.tables.related import database
 from rowloom.tables.related.database import Database

@@ -14,8 +14,9 @@ from rowloom.generators.marginal import Marginal
 from rowloom.generators.registry import find
 from rowloom.generators.runner import Runner
 from rowloom.generators.training import lesson
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.codec import ColumnCodec
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.crowds import headcount
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.schema import CROWD

@@ -12,8 +12,9 @@ from scipy.special import entr
 from rowloom.generators.related.follower import Columns
 from rowloom.generators.related.scopes import Scope
 from rowloom.generators.related.siblings import Siblings
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.cells import comparable
-from rowloom.tables.crowds import Floats, Ints, headcount, holders
+from rowloom.tables.crowds import headcount, holders
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge, Path, is_people

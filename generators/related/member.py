@@ -14,7 +14,7 @@ from rowloom.generators.related.parts import Part
 from rowloom.generators.related.placeholders import Placeholders
 from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.timeline import Timeline, Window
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import NULL, repeats, take

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import hashes
 from rowloom.tables.schema import CROWD, Name

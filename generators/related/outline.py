@@ -13,8 +13,9 @@ from rowloom.generators.related.links import count_name
 from rowloom.generators.related.numbering import Numbering
 from rowloom.generators.related.siblings import Siblings
 from rowloom.generators.related.ties import Ties, Total
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import comparable
-from rowloom.tables.crowds import Ints, headcount
+from rowloom.tables.crowds import headcount
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import take

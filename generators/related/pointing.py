@@ -7,8 +7,8 @@ import pandas as pd
 
 from rowloom.generators.related.links import AGAIN, ANY, ECHO, Choice, Link, Match, Nearest, assign
 from rowloom.generators.related.siblings import Siblings
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import mix
-from rowloom.tables.crowds import Ints
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.keys import NULL, hashes
 from rowloom.tables.related.moments import seconds

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import mix
-from rowloom.tables.crowds import Ints
 from rowloom.tables.related.database import Database
 from rowloom.tables.related.graph import Edge, Path, end
 from rowloom.tables.related.keys import NULL, hashes

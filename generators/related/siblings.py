@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

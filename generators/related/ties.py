@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 from rowloom.tables.related.database import Database, Far
 from rowloom.tables.related.graph import Edge, end
 from rowloom.tables.related.keys import NULL, hashes, take

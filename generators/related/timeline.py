@@ -11,7 +11,8 @@ from rowloom.generators.model import Model
 from rowloom.generators.related.follower import Columns, Context, Follower, Work
 from rowloom.generators.related.siblings import Siblings, rounds
 from rowloom.generators.training import marginal_of, train
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.related.database import MIN_LEARNERS
 from rowloom.tables.related.moments import seconds

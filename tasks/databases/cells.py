@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
+from rowloom.tables.arrow_types import is_binary, is_moment
 from rowloom.tasks.databases.definitions import ColumnDefinition
 
 TEXT = pa.large_string()
@@ -28,7 +29,7 @@ def from_text(
 ) -> tuple[pa.ChunkedArray, ColumnDefinition]:
     """The cells as `held`, and the definition with what they showed. A zoned timestamp is spelt in UTC, unmarked."""
     is_ = pa.types
-    if is_.is_date(held) or is_.is_timestamp(held):
+    if is_moment(held):
         for word, instant in _INFINITIES.items():
             if pc.any(is_it := pc.equal(texts, word)).as_py():
                 texts = pc.if_else(is_it, instant[:10] if is_.is_date(held) else instant, texts)
@@ -68,13 +69,6 @@ def as_text(cells: pa.Array, column: ColumnDefinition) -> pa.Array:
 
 def as_json(cell: Any) -> str:
     return json.dumps(cell, default=str, ensure_ascii=False)
-
-
-def is_binary(held: pa.DataType) -> bool:
-    is_ = pa.types
-    return any(
-        test(held) for test in (is_.is_binary, is_.is_large_binary, is_.is_fixed_size_binary, is_.is_binary_view)
-    )
 
 
 def _parsed(texts: pa.Array, held: pa.DataType, column: ColumnDefinition) -> pa.Array:

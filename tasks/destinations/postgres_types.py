@@ -9,7 +9,8 @@ import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowloom.tasks.databases.cells import TEXT, as_text, is_binary
+from rowloom.tables.arrow_types import is_binary
+from rowloom.tasks.databases.cells import TEXT, as_text
 from rowloom.tasks.databases.definitions import ColumnDefinition, literal, quoted
 from rowloom.tasks.databases.postgres import Connection
 from rowloom.tasks.destinations.database import MARK

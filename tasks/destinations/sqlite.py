@@ -9,8 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowloom.tables.arrow_types import is_binary
 from rowloom.tasks.databases import sqlite
-from rowloom.tasks.databases.cells import as_text, is_binary
+from rowloom.tasks.databases.cells import as_text
 from rowloom.tasks.databases.definitions import ColumnDefinition, Reference, listed, quoted
 from rowloom.tasks.destinations.database import MARK
 from rowloom.tasks.destinations.single_file import SingleFile, staged

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from rowloom.tables import arrow_types
 from rowloom.tasks.databases import checks
 from rowloom.tasks.databases.definitions import ColumnDefinition, Reference, listed, parents_first, quoted
 from rowloom.tasks.destinations.snapshot import Snapshot, TableFile
@@ -54,7 +55,7 @@ class Table:
     def layout(self) -> pa.Schema:
         """The types of the `batches`."""
         stored = pq.read_schema(self.file.path)
-        return pa.schema(f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in stored)
+        return pa.schema(field.with_type(arrow_types.spelt_out(field.type)) for field in stored)
 
     def batches(self, names: list[str] | None = None) -> Iterator[dict[str, pa.Array]]:
         """The columns by name, with categories spelt out."""
@@ -136,7 +137,7 @@ def _published(file: TableFile, snapshot: Snapshot) -> list[Reference]:
 
 
 def _fits(cells: pa.Array, column: ColumnDefinition) -> bool:
-    is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+    is_text = arrow_types.is_text(cells.type)
     if column.labels and is_text:
         return set(pc.unique(cells).to_pylist()) <= {*column.labels, None}
     return not (column.width and is_text) or (pc.max(pc.utf8_length(cells)).as_py() or 0) <= column.width

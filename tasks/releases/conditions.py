@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.errors import InputError
+from rowloom.tables import arrow_types
 from rowloom.tables.cells import as_arrow
 from rowloom.tasks import sources
 from rowloom.tasks.sources.typed import held_as, spelt_as
@@ -35,7 +36,7 @@ def _wanted(field: pa.Field, sign: str, value: str) -> tuple[Any, ...] | list[An
     """A range as a tuple, and values as a list."""
     learnt = as_arrow(sources.to_frame(pa.schema([field]).empty_table())[field.name]).type
     held = field.type.value_type if pa.types.is_dictionary(field.type) else learnt
-    is_text = pa.types.is_string(held) or pa.types.is_large_string(held)
+    is_text = arrow_types.is_text(held)
     ends = {">=": [value, ""], "<=": ["", value]}.get(sign) or ([] if is_text else value.split(".."))
     if len(ends) == 2:
         return tuple(_value(field, held, end.strip()) for end in ends)

@@ -7,7 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowloom.tasks.databases.cells import as_text, is_binary
+from rowloom.tables.arrow_types import is_binary
+from rowloom.tasks.databases.cells import as_text
 from rowloom.tasks.databases.definitions import ColumnDefinition
 from rowloom.tasks.sources.typed import DELIMITER, spelt_as
 

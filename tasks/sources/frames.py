@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.errors import InputError
-from rowloom.tables import dtypes
+from rowloom.tables import arrow_types, dtypes
 from rowloom.tables.spellings.columns import parse
 from rowloom.tasks.sources.typed import held_as
 
@@ -34,7 +34,7 @@ def _series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
         nullable = "boolean" if is_.is_boolean(held) else str(held).replace("u", "U").replace("int", "Int")
         return cells.to_pandas(types_mapper=lambda _: pd.api.types.pandas_dtype(nullable))
     native = (is_.is_integer, is_.is_boolean, is_.is_floating, is_.is_timestamp, is_.is_duration, is_.is_dictionary)
-    if any(test(held) for test in (*native, is_.is_null, is_.is_string, is_.is_large_string, is_.is_string_view)):
+    if any(test(held) for test in (*native, is_.is_null, arrow_types.is_text)):
         return cells.to_pandas()
     return pd.Series(pd.arrays.ArrowExtensionArray(cells))
 

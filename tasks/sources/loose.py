@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rowloom.tasks.databases.cells import TEXT, is_binary
+from rowloom.tables.arrow_types import is_binary
+from rowloom.tasks.databases.cells import TEXT
 from rowloom.tasks.sources.spool import Spool
 from rowloom.tasks.sources.tables import PART_CELLS, Joined, RawTable
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
+from rowloom.tables import arrow_types
 from rowloom.tables.spellings.booleans import BooleanSpelling
 from rowloom.tables.spellings.columns import TEXT, Spelling, spell_out
 from rowloom.tables.spellings.dates import DateSpelling
@@ -35,8 +36,8 @@ def typed_rows(
     rows = raw.rows.select(kept)
     texts = {}
     for field, cells in zip(rows.schema, rows.columns, strict=True):
-        is_text = pa.types.is_string(field.type) or pa.types.is_large_string(field.type)
-        is_sized = is_text or pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type)
+        is_text = arrow_types.is_text(field.type)
+        is_sized = is_text or arrow_types.is_binary(field.type)
         if is_sized and (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_BYTES:
             raise InputError(
                 f"Table {name!r}, column {field.name!r} has a cell of over {MAX_CELL_BYTES >> 20} MiB, "

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations.arrays import Mask
 from rowloom.expectations.neighbours import Index
 from rowloom.expectations.privacy.bounds import Forbidden
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.evidence import Evidence
 from rowloom.expectations.space import Points
+from rowloom.tables.arrays import Mask
 
 STRICT_PEOPLE = 13_000
 STRICT_MATCHES = 3

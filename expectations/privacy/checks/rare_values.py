@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rowloom.expectations.arrays import Floats, Mask
+from rowloom.expectations.arrays import Floats
 from rowloom.expectations.privacy.check import Check, Test
 from rowloom.expectations.privacy.evidence import Evidence
+from rowloom.tables.arrays import Mask
 from rowloom.tables.schema import CROWD, Name
 
 

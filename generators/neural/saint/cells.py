@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.neural.saint.network import Architecture, Encoder, Heads, alike
 from rowloom.generators.neural.saint.reader import Reader
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 CURVES = 5
 NUMBER_ATOMS = 64

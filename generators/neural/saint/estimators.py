@@ -27,7 +27,7 @@ from rowloom.generators.neural.saint.predictor import Predictor, supervised_loss
 from rowloom.generators.neural.saint.pretraining import Pretext, pretraining_loss
 from rowloom.generators.neural.weights import Weights
 from rowloom.generators.runner import Runner
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 
 MIN_STEPS = 40, 250
 """A small table takes a step for every four rows, within these bounds, though that is more than its `epochs`."""

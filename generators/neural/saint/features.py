@@ -11,7 +11,7 @@ from torch import Tensor
 from rowloom.errors import InputError
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.neural.saint.reader import Reader, masked
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats
 
 KINDS = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "numbers"),

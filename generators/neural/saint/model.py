@@ -18,7 +18,7 @@ from rowloom.generators.neural.saint.cells import CellNetwork
 from rowloom.generators.neural.saint.network import Architecture, chunk_rows
 from rowloom.generators.neural.saint.reader import MASK
 from rowloom.generators.neural.weights import Weights
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 MASKED = -1

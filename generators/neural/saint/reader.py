@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.views import View
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 MASK = (-1.0, 0.0, 0.0)
 """A cell whose value is not given. A null is given, and has a knot of its own."""

@@ -14,7 +14,7 @@ from rowloom.generators.neural.encoding import Layout
 from rowloom.generators.neural.tabdiff.diffusion import Denoiser, Design, give
 from rowloom.generators.neural.tabdiff.solver import Known, Solver, start
 from rowloom.generators.neural.weights import Weights
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 

@@ -9,7 +9,7 @@ from transformers import DynamicCache
 from rowloom.generators.neural.device import inference
 from rowloom.generators.neural.tabula.network import NEVER, Network
 from rowloom.generators.neural.tabula.vocabulary import PAD
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 CHUNK_TOKENS = 2**14
 CHUNK_LOGITS = 2**21

@@ -13,7 +13,7 @@ from rowloom.generators.neural.tabula.decoding import decode
 from rowloom.generators.neural.tabula.network import Network, Size
 from rowloom.generators.neural.tabula.vocabulary import Vocabulary
 from rowloom.generators.neural.weights import Weights
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from rowloom.generators.marginal import Marginal
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.storage import stored
 
 PAD = 0

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowloom.errors import InputError
+from rowloom.tables import arrow_types
 from rowloom.tables.dtypes import to_arrow
 
 Hashes = NDArray[np.uint64]
@@ -30,7 +31,7 @@ def as_arrow(series: pd.Series) -> pa.Array:
         cells = to_arrow(series.map(lambda cell: [repr(cell)], na_action="ignore"))
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
-    if pa.types.is_string(cells.type) or pa.types.is_string_view(cells.type):
+    if arrow_types.is_text(cells.type):
         return cells.cast(pa.large_string())
     return cells
 
@@ -46,7 +47,7 @@ def as_integers(cells: pa.Array) -> pa.Array | None:
     """`cells` as integers if they are whole numbers, as ids are that pandas made floats to hold a gap."""
     if pa.types.is_integer(cells.type):
         return cells
-    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+    if arrow_types.is_fractional(cells.type):
         try:
             return cells.cast(pa.int64())
         except pa.ArrowInvalid:
@@ -94,8 +95,7 @@ def _words(cells: pa.Array) -> Hashes:
     if pa.types.is_date(cells.type):
         return _words(cells.cast(pa.timestamp("us")))
     if pa.types.is_temporal(cells.type):
-        ticks, unit = cells.view(pa.int64() if cells.type.bit_width == 64 else pa.int32()), cells.type.unit
-        ticks = ticks.to_numpy().astype(np.int64)
+        ticks, unit = arrow_types.ticks(cells).to_numpy().astype(np.int64), cells.type.unit
         return np.asarray((ticks // 1_000 if unit == "ns" else ticks * _MICROSECONDS[unit]).view(np.uint64))
     if cells.type == pa.uuid():
         halves = np.frombuffer(cells.storage.buffers()[1], "<u8").reshape(-1, 2)[cells.offset :][: len(cells)]

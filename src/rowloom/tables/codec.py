@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount
 from rowloom.tables.identifiers import Replacement, headings
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec

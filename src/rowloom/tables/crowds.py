@@ -1,18 +1,13 @@
 """Counting the people, rather than the rows, behind each value."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.schema import CROWD
 
 MAX_POINTS = 1024
 MAX_SPIKES = 256
-
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.int64]
 
 
 def holdings(codes: Ints, people: Ints) -> tuple[Ints, Ints]:

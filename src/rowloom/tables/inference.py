@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.errors import InputError
+from rowloom.tables import arrow_types
 from rowloom.tables.cells import as_arrow, as_integers, comparable
 from rowloom.tables.identifiers import detection
 from rowloom.tables.identifiers.detection import Profile
@@ -118,12 +119,12 @@ def _kind_of_type(profile: Profile) -> Kind:
     held, is_ = profile.cells.type, pa.types
     if profile.is_text or is_.is_boolean(held) or is_.is_null(held):
         return Kind.LABEL
-    if is_.is_integer(held) or is_.is_floating(held) or is_.is_decimal(held) or is_.is_duration(held):
+    if arrow_types.is_number(held) or is_.is_duration(held):
         return Kind.NUMBER
-    if is_.is_timestamp(held) or is_.is_date(held) or is_.is_time(held):
+    if arrow_types.is_moment(held) or is_.is_time(held):
         return Kind.DATE
     if held == pa.uuid():
         return Kind.UUID
-    if is_.is_nested(held) or "binary" in str(held) or isinstance(held, pa.JsonType):
+    if is_.is_nested(held) or arrow_types.is_binary(held) or isinstance(held, pa.JsonType):
         return Kind.OPAQUE
     raise InputError(f"Column {profile.name!r} holds {held}, which rowloom cannot learn. Convert it or leave it out.")

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from rowloom.errors import InputError
 from rowloom.tables import dtypes
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.cells import comparable
-from rowloom.tables.crowds import Floats, Ints, holders
+from rowloom.tables.crowds import holders
 from rowloom.tables.identifiers import headings
 from rowloom.tables.schema import Limits, Name
 from rowloom.tables.storage import stored

@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.tables import dtypes
-from rowloom.tables.crowds import Floats, Ints, headcount, holders
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount, holders
 from rowloom.tables.scales import Scale
 from rowloom.tables.schema import Name
 from rowloom.tables.spellings.text_column import TextColumn

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowloom.errors import InputError
-from rowloom.tables import dtypes
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables import arrow_types, dtypes
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount
 from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 
@@ -56,7 +57,7 @@ class Scale:
             return bool(stray.mean() <= STRAY_SHARE and headcount(people[stray]) < crowd)
 
         origin, infinity, steps = 0, cls.infinity, NUMBER_STEPS
-        if _is_fractional(values.type):
+        if arrow_types.is_fractional(values.type):
             x = _floats(values)
             if np.isinf(x).any():
                 infinity = 10.0 ** np.ceil(np.log10(np.abs(x[np.isfinite(x)]).max(initial=1)) + 1)
@@ -95,7 +96,7 @@ class Scale:
 
     @property
     def is_moment(self) -> bool:
-        return bool(pa.types.is_timestamp(self.type) or pa.types.is_date(self.type))
+        return arrow_types.is_moment(self.type)
 
     @property
     def has_infinity(self) -> bool:
@@ -123,7 +124,7 @@ class Scale:
     def encode(self, name: Name, series: pd.Series) -> Floats:
         """Floats, with NaN for null."""
         values = _as_arrow(name, series)
-        if _is_fractional(values.type):
+        if arrow_types.is_fractional(values.type):
             x = _floats(values)
             if self.step and values.type in (pa.float16(), pa.float32()):
                 # A narrow float is only near the decimal that it stands for.
@@ -142,7 +143,7 @@ class Scale:
         try:
             if pa.types.is_temporal(kind) and isinstance(value, int | float):
                 raise TypeError
-            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            if arrow_types.is_moment(kind):
                 value = pd.Timestamp(value)
                 value = value if value.tz else value.tz_localize(getattr(kind, "tz", None))
             elif pa.types.is_duration(kind):
@@ -158,7 +159,7 @@ class Scale:
     def decode(self, values: Floats) -> pa.Array:
         """The nearest grid points, in the Arrow type."""
         kind, null = self.type, np.isnan(values)
-        if _is_fractional(kind):
+        if arrow_types.is_fractional(kind):
             return pa.array(self.snap(values), mask=null).cast(kind, safe=False)
         steps = self._steps(np.where(null, 0, values))
         with np.errstate(invalid="ignore"):  # the ends of a 64-bit type, which only anchors reach
@@ -180,13 +181,9 @@ def _as_arrow(name: Name, series: pd.Series) -> pa.Array:
         values = pa.array([], pa.string())
     if pa.types.is_null(values.type):
         return values.cast(pa.float64())
-    if not (_is_fractional(values.type) or pa.types.is_integer(values.type) or pa.types.is_temporal(values.type)):
+    if not (arrow_types.is_number(values.type) or pa.types.is_temporal(values.type)):
         raise InputError(f"Column {name!r} should hold numbers or dates of one type, but its type is {series.dtype}.")
     return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
-
-
-def _is_fractional(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def _floats(values: pa.Array) -> Floats:
@@ -202,7 +199,7 @@ def _per_second(kind: pa.DataType) -> int:
 def _ticks(values: pa.Array) -> np.ndarray:
     if pa.types.is_uint64(values.type):
         return np.asarray(values.to_numpy())
-    whole = values if pa.types.is_integer(values.type) else values.view(f"int{values.type.bit_width}")
+    whole = values if pa.types.is_integer(values.type) else arrow_types.ticks(values)
     return np.asarray(whole.to_numpy().astype(np.int64) * (DAY if pa.types.is_date32(values.type) else 1))
 
 

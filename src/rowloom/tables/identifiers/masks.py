@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rowloom.tables.crowds import Ints, headcount
+from rowloom.tables.arrays import Ints
+from rowloom.tables.crowds import headcount
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored
 

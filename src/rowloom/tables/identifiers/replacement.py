@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowloom.errors import InputError
+from rowloom.tables import arrow_types
 from rowloom.tables.cells import as_arrow, as_integers, as_text, mix
 from rowloom.tables.dtypes import cell_dtype
 from rowloom.tables.identifiers.masks import Mask, Masks
@@ -158,7 +159,7 @@ def _opaque_maker(series: pd.Series, cells: pa.Array, width: int | None) -> Rand
     if pa.types.is_nested(cells.type):
         is_mapping = pa.types.is_struct(cells.type) or any(isinstance(cell, dict) for cell in series.dropna()[:1])
         return Blank("", is_mapping)
-    if "binary" in str(cells.type):
+    if arrow_types.is_binary(cells.type):
         return RandomBytes(cells.type.byte_width if pa.types.is_fixed_size_binary(cells.type) else min(width or 16, 16))
     is_list = any(str(cell).startswith("[") for cell in cells[:1].to_pylist())
     return Blank("[]" if is_list else "{}", not is_list)

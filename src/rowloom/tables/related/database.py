@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes
-from rowloom.tables.crowds import Ints
 from rowloom.tables.people import Side, person_hashes, split
 from rowloom.tables.related.graph import Edge, Graph, Path, end, is_people
 from rowloom.tables.related.keys import NULL, take

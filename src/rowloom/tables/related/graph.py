@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Ints
+from rowloom.tables.arrays import Ints
 from rowloom.tables.identifiers import headings
 from rowloom.tables.related.keys import NULL, ForeignKey
 from rowloom.tables.schema import Kind, Name, TableSchema

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes, as_arrow, as_text, row_hashes
-from rowloom.tables.crowds import Ints
 from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 

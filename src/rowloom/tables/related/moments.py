@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables import arrow_types
+from rowloom.tables.arrays import Floats
 from rowloom.tables.cells import as_arrow
-from rowloom.tables.crowds import Floats
 
 
 def is_moment(series: pd.Series) -> bool:
-    held = as_arrow(series[:1]).type
-    return bool(pa.types.is_timestamp(held) or pa.types.is_date(held))
+    return arrow_types.is_moment(as_arrow(series[:1]).type)
 
 
 def seconds(series: pd.Series) -> Floats:

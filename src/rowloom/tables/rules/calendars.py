@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rowloom.tables.crowds import Floats, Ints, holders, spikes
+from rowloom.tables.arrays import Floats, Ints, Mask
+from rowloom.tables.crowds import holders, spikes
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules import clock
-from rowloom.tables.rules.encoded import Draft, Encoded, Mask
+from rowloom.tables.rules.encoded import Draft, Encoded
 from rowloom.tables.scales import DAY
 from rowloom.tables.storage import stored
 

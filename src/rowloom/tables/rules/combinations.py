@@ -12,10 +12,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from rowloom.tables.arrays import Floats, Ints, Mask
 from rowloom.tables.cells import Hashes, mix
-from rowloom.tables.crowds import Floats, Ints, holders
+from rowloom.tables.crowds import holders
 from rowloom.tables.labels import REDRAWN_SHARE, LabelCodec
-from rowloom.tables.rules.encoded import Encoded, Mask
+from rowloom.tables.rules.encoded import Encoded
 from rowloom.tables.storage import stored
 
 NULL, ANY = -np.inf, np.inf

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats, Mask
 from rowloom.tables.numbers import NumberCodec
-from rowloom.tables.rules.encoded import Encoded, Mask, spread
+from rowloom.tables.rules.encoded import Encoded, spread
 from rowloom.tables.rules.language import Comparison, Expression, Operation, Ref, Rule, Sum, evaluate, isolate
 from rowloom.tables.scales import DAY
 from rowloom.tables.storage import stored

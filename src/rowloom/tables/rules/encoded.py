@@ -10,16 +10,14 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.schema import CROWD, Name
 
 PROBE_ROWS = 20_000
 
-Mask = NDArray[np.bool_]
 Ranges = Mapping[int, tuple[float, float]]
 
 

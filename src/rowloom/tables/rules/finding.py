@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rowloom.tables.arrays import Floats, Ints
 from rowloom.tables.cells import comparable
-from rowloom.tables.crowds import Floats, Ints, headcount
+from rowloom.tables.crowds import headcount
 from rowloom.tables.labels import LabelCodec
 from rowloom.tables.rules import clock, screens
 from rowloom.tables.rules.calendars import SPELT, Calendar, find_zone

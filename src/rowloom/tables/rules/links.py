@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from rowloom.tables.crowds import Floats, Ints, headcount, spikes
+from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.crowds import headcount, spikes
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.clock import local_days
 from rowloom.tables.rules.encoded import Draft, Encoded, spread

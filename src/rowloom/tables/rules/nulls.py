@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats, Mask
 from rowloom.tables.numbers import NumberCodec
-from rowloom.tables.rules.encoded import Draft, Encoded, Mask
+from rowloom.tables.rules.encoded import Draft, Encoded
 from rowloom.tables.schema import Name
 from rowloom.tables.storage import stored
 

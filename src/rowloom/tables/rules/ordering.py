@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import shortest_path
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Floats
+from rowloom.tables.arrays import Floats, Mask
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.comparisons import Check
-from rowloom.tables.rules.encoded import Draft, Encoded, Mask
+from rowloom.tables.rules.encoded import Draft, Encoded
 from rowloom.tables.rules.links import TIES, Gap, Tie
 from rowloom.tables.storage import stored
 

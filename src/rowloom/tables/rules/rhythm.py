@@ -9,10 +9,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from rowloom.tables.crowds import Floats, Ints, headcount, holders, points, spikes
+from rowloom.tables.arrays import Floats, Ints, Mask
+from rowloom.tables.crowds import headcount, holders, points, spikes
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.clock import local_days, offsets, zone_of
-from rowloom.tables.rules.encoded import Draft, Encoded, Mask
+from rowloom.tables.rules.encoded import Draft, Encoded
 from rowloom.tables.scales import DAY
 from rowloom.tables.schema import CROWD
 from rowloom.tables.storage import stored

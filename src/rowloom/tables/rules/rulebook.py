@@ -9,12 +9,12 @@ from typing import Self
 import numpy as np
 
 from rowloom.errors import InputError
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints, Mask
 from rowloom.tables.numbers import NumberCodec
 from rowloom.tables.rules.calendars import Calendar
 from rowloom.tables.rules.combinations import Combination, mend_all
 from rowloom.tables.rules.comparisons import Check, bind, schedule
-from rowloom.tables.rules.encoded import Draft, Encoded, Mask, Ranges
+from rowloom.tables.rules.encoded import Draft, Encoded, Ranges
 from rowloom.tables.rules.language import Fixed, NullTogether, Parts, Rule
 from rowloom.tables.rules.nulls import Nulls
 from rowloom.tables.rules.ordering import Order

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import scipy.linalg
 
-from rowloom.tables.crowds import Floats, Ints
+from rowloom.tables.arrays import Floats, Ints
 
 OPERATIONS = "+*/"
 MAX_TRIPLES = 2000

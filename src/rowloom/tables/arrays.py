@@ -1,0 +1,10 @@
+"""The types of the NumPy arrays that every layer passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
