@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowloom.errors import InputError
-from rowloom.generators.conditions import Where
+from rowloom.generators.conditions import Where, check, listed
 from rowloom.tables import arrow_types, dtypes
 from rowloom.tables.cells import as_arrow
 from rowloom.tables.scales import Scale
@@ -15,18 +15,15 @@ from rowloom.tables.schema import TableSchema
 
 
 def meeting(frame: pd.DataFrame, schema: TableSchema, where: Where) -> pd.DataFrame:
-    kinds, is_met = {column.name: column.kind for column in schema.columns}, np.ones(len(frame), bool)
+    check(schema, where)
+    is_met = np.ones(len(frame), bool)
     for name, wanted in where.items():
-        if name not in kinds or not kinds[name].is_learnt:
-            cause = "is made anew, not learnt" if name in kinds else "is not in the table"
-            raise InputError(f"Column {name!r} {cause}, so it takes no condition.")
         is_met &= _meets(frame[name], wanted)
     return frame[is_met]
 
 
 def _meets(series: pd.Series, wanted: Any) -> np.ndarray:
-    name, cells = series.name, as_arrow(series)
-    values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    name, cells, values = series.name, as_arrow(series), listed(wanted)
     if not (arrow_types.is_number(cells.type) or pa.types.is_temporal(cells.type)):
         if isinstance(wanted, tuple):
             raise InputError(f"Column {name!r} has no range {wanted!r}. Give labels as a list.")
@@ -35,6 +32,4 @@ def _meets(series: pd.Series, wanted: Any) -> np.ndarray:
     x, asked = scale.encode(name, dtypes.restore(cells, "arrow")), [scale.parse(name, value) for value in values]
     if not isinstance(wanted, tuple):
         return pd.Series(x).isin(asked).to_numpy()
-    if len(asked) != 2:
-        raise InputError(f"Column {name!r}: a tuple is a range, (low, high). Give several values as a list.")
     return np.asarray(~(np.isnan(x) | (x < asked[0]) | (x > asked[1])))

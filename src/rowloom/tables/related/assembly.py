@@ -11,8 +11,9 @@ from rowloom.tables.cells import as_arrow
 from rowloom.tables.identifiers import headings
 from rowloom.tables.identifiers.detection import Profile
 from rowloom.tables.related import discovery, flat
+from rowloom.tables.related.arrangement import arrange
 from rowloom.tables.related.database import Database
-from rowloom.tables.related.graph import Edge, arrange
+from rowloom.tables.related.graph import Edge
 from rowloom.tables.related.keys import ForeignKey
 from rowloom.tables.schema import Kind, Name, TableSchema
 
