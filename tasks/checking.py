@@ -54,9 +54,7 @@ def _like(rows: pa.Table, model: pa.Table, path: str, needed: list[str]) -> pd.D
         try:
             rows = rows.set_column(rows.column_names.index(name), name, rows[name].cast(arrow_types.spelt_out(wanted)))
         except pa.ArrowException:
-            if not all(map(arrow_types.is_number, (wanted, held))) and not all(
-                map(pa.types.is_temporal, (wanted, held))
-            ):
+            if not any(is_sort(wanted) and is_sort(held) for is_sort in (arrow_types.is_number, pa.types.is_temporal)):
                 raise InputError(
                     f"{path}: column {name!r} holds {held}, and the training rows hold {wanted}."
                 ) from None
