@@ -4,11 +4,12 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -35,24 +36,19 @@ STYLE: dict[Any, Any] = {
 @lru_cache(maxsize=2_000)
 def column(names: tuple[str, ...], real: tuple[float, ...], synthetic: tuple[float, ...], ordered: bool) -> str:
     with mpl.rc_context(STYLE):
-        figure, at = Figure(figsize=(3.2, 1.8)), np.arange(len(names))
+        axes = _cleared(ordered)
         if ordered:
-            axes = figure.add_axes((0.15, 0.14, 0.8, 0.81))
-            edges = np.arange(len(names) + 1)
+            edges, ticks = np.arange(len(names) + 1), _ticks(names)
             axes.stairs(real, edges, fill=True, color=REAL)
             axes.stairs(synthetic, edges, color=SYNTHETIC, linewidth=1.5)
-            ticks = _ticks(names)
             axes.set_xticks([i + 0.5 * (names[i] == NULL) for i in ticks], [_cut(names[i], 16) for i in ticks])
         else:
-            axes = figure.add_axes((0.4, 0.14, 0.55, 0.84))
+            at = np.arange(len(names))
             axes.barh(at - 0.2, real, 0.4, color=REAL)
             axes.barh(at + 0.2, synthetic, 0.4, color=SYNTHETIC)
             axes.set_yticks(at, [_cut(name, 18) for name in names])
             axes.set_ylim(max(len(names), 3) - 0.5, -0.6)
-        shares = axes.yaxis if ordered else axes.xaxis
-        shares.set_major_locator(MaxNLocator(3, integer=True))
-        shares.set_major_formatter(PercentFormatter(decimals=0))
-        return _url(figure)
+        return _url(_figure(ordered))
 
 
 def pairs(names: Sequence[str], gaps: Sequence[Sequence[float]]) -> str:
@@ -67,6 +63,26 @@ def pairs(names: Sequence[str], gaps: Sequence[Sequence[float]]) -> str:
         axes.invert_yaxis()
         figure.colorbar(mesh, shrink=0.7)
         return _url(figure)
+
+
+@cache
+def _figure(ordered: bool) -> Figure:
+    """One serves every column, as making axes and their ticks takes longer than drawing them."""
+    figure = Figure(figsize=(3.2, 1.8))
+    axes = figure.add_axes((0.15, 0.14, 0.8, 0.81) if ordered else (0.4, 0.14, 0.55, 0.84))
+    shares = axes.yaxis if ordered else axes.xaxis
+    shares.set_major_locator(MaxNLocator(3, integer=True))
+    shares.set_major_formatter(PercentFormatter(decimals=0))
+    return figure
+
+
+def _cleared(ordered: bool) -> Axes:
+    (axes,) = _figure(ordered).axes
+    for patch in list(axes.patches):
+        patch.remove()
+    axes.containers.clear()
+    axes.relim()
+    return axes
 
 
 def _ticks(names: Sequence[str]) -> list[int]:
