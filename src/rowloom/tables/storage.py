@@ -7,11 +7,13 @@ takes a new format version and a migration.
 
 import dataclasses
 import json
+import math
 import zipfile
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -39,12 +41,12 @@ def stored(tag: str) -> Callable[[T], T]:
 
 
 def write(value: object, folder: Path) -> None:
-    arrays: dict[str, Any] = {}
+    arrays = _Arrays()
     structure = {"format": FORMAT_VERSION, "model": _pack(value, arrays)}
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The structure goes last, so a write that is cut short leaves a folder that is refused, never a mix of two models.
     (folder / STRUCTURE).unlink(missing_ok=True)
-    np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
+    np.savez(folder / ARRAYS, allow_pickle=False, **arrays.joined())
     (folder / STRUCTURE).write_text(json.dumps(structure), encoding="utf-8")
 
 
@@ -57,14 +59,31 @@ def read(folder: Path) -> Any:
                 f"{FORMAT_VERSION}. Upgrade rowloom."
             )
         with (folder / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return _unpack(structure["model"], arrays)
+            return _unpack(structure["model"], dict(arrays))
     except InputError:
         raise
     except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} holds no whole rowloom model ({type(error).__name__}).") from None
 
 
-def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+class _Arrays:
+    """All the arrays of one dtype are stored end to end, since a wide model has tens of thousands of small ones."""
+
+    def __init__(self) -> None:
+        self.parts, self.sizes = defaultdict[str, list[np.ndarray]](list), Counter[str]()
+
+    def add(self, array: np.ndarray) -> dict[str, Any]:
+        """Returns where it lies."""
+        name, order = array.dtype.name, cast(Literal["C", "F"], "F" if np.isfortran(array) else "C")
+        self.parts[name].append(array.ravel(order))
+        self.sizes[name] += array.size
+        return {"name": name, "start": self.sizes[name] - array.size, "shape": array.shape, "order": order}
+
+    def joined(self) -> dict[str, Any]:
+        return {name: np.concatenate(parts) for name, parts in self.parts.items()}
+
+
+def _pack(value: Any, arrays: _Arrays) -> Any:
     if isinstance(value, Enum):
         return {"$": _TAGS[type(value)], "value": value.value}
     if dataclasses.is_dataclass(value):
@@ -72,10 +91,10 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
         return {"$": _TAGS[type(value)]} | fields
     if isinstance(value, tuple):
         return [_pack(item, arrays) for item in value]
-    if isinstance(value, np.ndarray | pd.Series):
-        name, is_series = str(len(arrays)), isinstance(value, pd.Series)
-        arrays[name] = np.frombuffer(dtypes.to_bytes(value), np.uint8) if is_series else value
-        return {"$": "series" if is_series else "array", "name": name}
+    if isinstance(value, np.ndarray):
+        return {"$": "array"} | arrays.add(value)
+    if isinstance(value, pd.Series):
+        return {"$": "series"} | arrays.add(np.frombuffer(dtypes.to_bytes(value), np.uint8))
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -85,10 +104,10 @@ def _unpack(value: Any, arrays: Mapping[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
     tag = value.pop("$")
-    if tag == "array":
-        return arrays[value["name"]]
-    if tag == "series":
-        return dtypes.from_bytes(arrays[value["name"]].tobytes())
+    if tag in ("array", "series"):
+        flat = arrays[value["name"]][value["start"] :][: math.prod(value["shape"])]
+        array = flat.reshape(value["shape"], order=value["order"])
+        return array if tag == "array" else dtypes.from_bytes(array.tobytes())
     if tag not in _CLASSES:
         LOADERS[tag](tag)
     return _CLASSES[tag](**{name: _unpack(item, arrays) for name, item in value.items()})
