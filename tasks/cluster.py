@@ -14,6 +14,12 @@ from rowloom.errors import InputError, UnreachableError
 PATIENCE = 10
 """Seconds to wait for a named scheduler, and again for its first worker."""
 
+_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    # Dask's default makes glibc map every large array afresh, and the page faults take a fifth of a fit's time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
 _PRELOAD = """
 import signal
 from rowloom.tasks.loading import lasting_objects
@@ -29,7 +35,7 @@ def local(scratch: Path) -> Iterator[Client]:
     """A worker for each core, on loopback. They start in the background."""
     n_workers, threads = nprocesses_nthreads()
     with (
-        dask.config.set({"temporary-directory": str(scratch), "distributed.worker.profile.enabled": False}),
+        dask.config.set({"temporary-directory": str(scratch), **_SETTINGS}),
         LocalCluster(
             n_workers=0,
             threads_per_worker=threads,
