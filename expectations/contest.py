@@ -1,6 +1,6 @@
 """Choose among generators on the validation people: the least detectable of those that do not memorise."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,7 +22,7 @@ TRIAL_MARGIN = 0.02
 
 @dataclass(frozen=True)
 class Score:
-    """An AUC and a nearest share with their standard errors. Both are None where there was nothing to compare."""
+    """An AUC and a nearest share with their standard errors. Each is None where it was not measured."""
 
     detection: float | None = None
     detection_error: float = 0.0
@@ -74,10 +74,11 @@ def score(
     *,
     fresh: pd.DataFrame | None = None,
     seed: int = 0,
+    is_trial: bool = False,
 ) -> Score:
     """Rows are compared after protection, which costs every candidate the same.
 
-    `fresh` is another sample from the candidate, on which detection is judged.
+    `fresh` is another sample from the candidate, on which detection is judged. A trial is judged on that alone.
     """
     evidence = Evidence(codec, training, validation, synthetic, str(seed).encode())
     if not evidence.comparable:
@@ -85,18 +86,18 @@ def score(
     real, made = evidence.points
     again = None if fresh is None else embed(codec, evidence.protected[0], codec.encode(fresh))[1]
     detected = detection(real[: len(training)], real[len(training) :], made, np.random.default_rng(seed), fresh=again)
+    found = Score(detected.excess, detected.error) if detected else Score()
+    if is_trial:
+        return found
     memorised = nearest_share.measure(evidence, ROWS)
-    if detected is None:
-        return Score(memorised=memorised.excess, memorised_error=memorised.error)
-    return Score(detected.excess, detected.error, memorised.excess, memorised.error)
+    return replace(found, memorised=memorised.excess, memorised_error=memorised.error)
 
 
-def overall(scores: Iterable[Score]) -> Score:
+def overall(scores: Sequence[Score]) -> Score:
     """Of related tables: their mean detection, and their worst memorising."""
-    if not (compared := [each for each in scores if each.memorised is not None]):
-        return Score()
-    worst = max(compared, key=lambda each: (each.memorises, each.memorised or 0))
-    if not (detected := [each for each in compared if each.detection is not None]):
+    compared = [each for each in scores if each.memorised is not None]
+    worst = max(compared, key=lambda each: (each.memorises, each.memorised or 0), default=Score())
+    if not (detected := [each for each in scores if each.detection is not None]):
         return worst
     error = float(np.linalg.norm([each.detection_error for each in detected])) / len(detected)
     return replace(worst, detection=float(np.mean([each.detection or 0 for each in detected])), detection_error=error)

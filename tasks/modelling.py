@@ -42,7 +42,7 @@ def racers(run: Run, unit: Unit, holder: str | None) -> tuple[str, ...]:
 
 @step("Trying {1} on {0}")
 def try_out(run: Run, unit: Unit, generator: str) -> contest.Score:
-    return _score(_fit(run, unit, generator, "quick"))
+    return _score(_fit(run, unit, generator, "quick"), is_trial=True)
 
 
 @step("Training {1} on {0}")
@@ -129,12 +129,13 @@ def _public(run: Run, unit: Unit) -> list[Table]:
     return [table for bundle in run.result(plan) for table in bundle.tables if table.name in names]
 
 
-def _score(fitted: Fitted, codecs: Codecs | None = None) -> contest.Score:
+def _score(fitted: Fitted, codecs: Codecs | None = None, *, is_trial: bool = False) -> contest.Score:
     """As its own codecs see the tables, unless others are given."""
     unit, codecs, seed = fitted.unit, codecs or fitted.codecs, fitted.unit.seed("contest")
     made, fresh = fitted.trial(seed).frames, fitted.fresh.frames
     scores = []
     for name in filter(unit.is_learnt, codecs):
         training, validation = unit.rows(name, Side.TRAINING, Side.VALIDATION)
-        scores.append(contest.score(codecs[name], training, validation, made[name], fresh=fresh[name], seed=seed))
+        compared = codecs[name], training, validation, made[name]
+        scores.append(contest.score(*compared, fresh=fresh[name], seed=seed, is_trial=is_trial))
     return contest.overall(scores)
