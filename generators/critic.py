@@ -35,8 +35,8 @@ RAKED_BINS = 24
 RAKINGS = 6
 RAKING_PRIOR = 30
 PROBE_ROWS = 60_000
-MIN_GAIN = 4
-"""In held-out log-likelihood, for each judge."""
+MIN_GAIN, MIN_GAIN_A_ROW = 4, 1e-4
+"""In held-out log-likelihood, for each judge. A long table can prove a gain too small to be worth a larger pool."""
 UNREACHED = 0.01
 """The share of the critic's weight that may be out of the pool's reach."""
 # A good generator has the columns and pairs right, so the first trees gain nothing and need patience.
@@ -96,7 +96,7 @@ def fit_critic(sampler: Drawer, rows: Rows, *, effort: Effort, seed: int, runner
     blank = Critic(marginals, tuple(View.of(marginal, BINS) for marginal in marginals), (), (), 1)
     task = Task(sampler, rows, blank, Work(None, BOOSTING[effort]), seed)
     judges, gains = zip(*runner.map(fit_judge, task, range(JUDGES)), strict=True)
-    if np.mean(gains) < MIN_GAIN:
+    if np.mean(gains) < max(MIN_GAIN, MIN_GAIN_A_ROW * len(rows.people)):
         return None
     task = replace(task, blank=replace(blank, judges=judges))
     log_odds, bins = (np.hstack(parts) for parts in zip(*runner.map(probe, task, range(JUDGES)), strict=True))
