@@ -6,6 +6,7 @@ two together beat either.
 
 import numpy as np
 
+from rowloom.generators.lookalikes import lookalikes
 from rowloom.tables.arrays import Floats
 
 TREES = 32
@@ -16,7 +17,9 @@ FEATURE_SHARE = 0.4
 MAX_FEATURES = 12
 
 
-def best_guess(values: Floats, missing: np.ndarray, draws: Floats, is_label: np.ndarray, seed: int) -> Floats:
+def best_guess(
+    values: Floats, missing: np.ndarray, draws: Floats, is_label: np.ndarray, rng: np.random.Generator
+) -> Floats:
     """`values` with the commonest label or the median number in each cell that is `missing`.
 
     `draws` is (n_draws, n_missing), in the order of `values[missing]`.
@@ -25,27 +28,18 @@ def best_guess(values: Floats, missing: np.ndarray, draws: Floats, is_label: np.
     gappy = np.unique(columns)
     for column in gappy:
         guess[missing[:, column], column] = _winner(draws[:, columns == column], is_label[column])
-    ranks = np.column_stack([np.searchsorted(np.sort(x), x) for x in guess.T]).astype(np.float32)
+    ranks = np.array([np.searchsorted(np.sort(x), x) for x in guess.T], np.int32)
+    n_tries = int(np.clip(FEATURE_SHARE * (len(ranks) - 1), 1, MAX_FEATURES))
     for column in gappy:
         gaps, is_known = missing[:, column], ~missing[:, column] & ~np.isnan(values[:, column])
         levels, targets = np.unique(values[is_known, column], return_inverse=True)
         if len(targets) < MIN_KNOWN or len(guess.T) < 2 or (is_label[column] and len(levels) > MAX_LABELS):
             continue
-        others = np.delete(ranks, column, axis=1)
-        votes = levels[_like_rows(others[is_known], targets, others[gaps], is_label[column], seed)]
+        others = np.delete(ranks, column, axis=0).take(np.append(np.flatnonzero(is_known), np.flatnonzero(gaps)), 1)
+        votes = levels[lookalikes(others, targets, len(levels) * int(is_label[column]), n_tries, TREES, rng)]
         own = draws[:, columns == column]
         guess[gaps, column] = _winner(np.vstack([own, np.resize(votes, own.shape)]), is_label[column])
     return guess
-
-
-def _like_rows(known: Floats, targets: np.ndarray, asked: Floats, is_label: bool, seed: int) -> np.ndarray:
-    """(TREES, n_asked): the target of the known row that shares a leaf with each asked one."""
-    from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor  # slow to import, and sampling needs neither
-
-    n_features = int(np.clip(FEATURE_SHARE * known.shape[1], 1, MAX_FEATURES))
-    kind = ExtraTreesClassifier if is_label else ExtraTreesRegressor
-    forest = kind(TREES, max_features=n_features, random_state=seed).fit(known, targets)
-    return np.rint([tree.predict(asked) for tree in forest.estimators_]).astype(np.int64)
 
 
 def _winner(votes: Floats, is_label: bool) -> Floats:

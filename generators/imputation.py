@@ -42,7 +42,7 @@ def impute(
         if n_draws:
             completed[:, gaps] = draws
         else:
-            completed[0] = best_guess(values[block], gaps, draws, is_label, int(rng.integers(2**32)))
+            completed[0] = best_guess(values[block], gaps, draws, is_label, rng)
         filled[:, np.searchsorted(rows, block[gaps.any(axis=1)])] = completed[:, gaps.any(axis=1)]
     filled[:] = mend_gaps(codec, sampler, np.where(missing[rows], filled, encoded[rows]), missing[rows], rng)
     frames = [frame.copy() for _ in filled]
