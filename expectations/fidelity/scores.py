@@ -18,6 +18,8 @@ from rowloom.tables.schema import Name
 ROWS = 100_000
 MODEL_ROWS = 20_000
 """The rows of each table that are compared, and that the utility models learn from."""
+TELLING = 0.6
+"""A detection above this may be the work of protection, so it is measured again on protected rows."""
 PAIRED_COLUMNS = 100
 """Pairs grow with the square of the width, so a wider table is judged by the pairs of this many random columns."""
 
@@ -72,9 +74,12 @@ def measure(
         }
     points, made_points = embed(codec, np.vstack([real, unseen]), made)
     real_points, unseen_points = points[: len(real)], points[len(real) :]
-    again = None if fresh is None else embed(codec, np.vstack([real, unseen]), codec.encode(fresh))[1]
+    drawn = None if fresh is None else codec.encode(fresh)
+    again = None if drawn is None else embed(codec, np.vstack([real, unseen]), drawn)[1]
     if detected := detection(real_points, unseen_points, made_points, rng, fresh=again):
         scores["detection"] = detected.excess
+        if detected.excess > TELLING:
+            scores |= _protected(codec, real, unseen, made, drawn, rng)
 
     if full and points.columns and len(unseen):
         scores |= _geometry((real, unseen, made), (real_points, unseen_points, made_points), is_label, rng)
@@ -88,6 +93,19 @@ def measure(
         predicted = names[place]
     scores = {name: round(float(x), 3) for name, x in scores.items() if np.isfinite(x)}
     return Fidelity(scores, columns, gaps, predicted)
+
+
+def _protected(
+    codec: TableCodec, real: Floats, unseen: Floats, made: Floats, fresh: Floats | None, rng: np.random.Generator
+) -> dict[str, float]:
+    """Detection where the real rows too have lost their rare labels and extremes, if they had any."""
+    known = np.vstack([real, unseen])
+    if np.array_equal(known, known := codec.protect(known, rng), equal_nan=True):
+        return {}
+    points, made_points = embed(codec, known, codec.protect(made, rng))
+    again = None if fresh is None else embed(codec, known, codec.protect(fresh, rng))[1]
+    detected = detection(points[: len(real)], points[len(real) :], made_points, rng, fresh=again)
+    return {"detection_protected": detected.excess} if detected else {}
 
 
 def _geometry(

@@ -12,6 +12,7 @@ SCORES = {
     "shape": ("Shape error", "{:.1f}%", "Single columns. 0 is perfect."),
     "trend": ("Trend error", "{:.1f}%", "Pairs of columns. 0 is perfect."),
     "detection": ("Detection", "{:.2f}", "A classifier's AUC at telling synthetic rows from real. 0.5 is perfect."),
+    "detection_protected": ("Detection after protection", "{:.2f}", "The same, with real rare values hidden too."),
     "saint_detection": ("Detection by SAINT", "{:.2f}", "The same for a neural network, as a second judge."),
     "correlation_distance": ("Correlation distance", "{:.2f}", "All associations together. 0 is perfect."),
     "alpha_precision": ("α-precision", "{:.2f}", "How typical the rows are. 1 is perfect."),

@@ -1,7 +1,7 @@
 """Gathering what passed the gate into editions, which are registered and kept whether or not they are published."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,9 @@ from rowloom.tasks.run import Run
 from rowloom.tasks.state import Edition, EditionTable
 from rowloom.tasks.step import step
 from rowloom.tasks.units import Table
+
+NOTABLE = 0.05
+"""A gap in AUC that is worth a word in the summary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +80,7 @@ def add(run: Run, table: Table, *, draft: Draft, findings: Findings, tracked: st
     learnt = Learnt(model=model.name, section=section, profile=profile, root=root.name, identity=identity)
     size = _add(run, draft, table, str(verdict.label) if verdict.unverified else "passed", learnt)
     draft.edition.tables[name].generator, draft.edition.tables[name].mlflow_run = generator, tracked
-    detection = section["scores"].get("detection")
-    likeness = f", detection AUC {detection:.2f} (0.50 is perfect)" if detection else ""
+    likeness = _likeness(section["scores"])
     likeness += f", learnt from {table.source.share:.2%} of its people" * (table.source.share < 1)
     draft.lines[name] = (
         [f"{size} by {generator}{likeness}.", f"  {verdict.message.removeprefix(f'Table {name!r}: ')}"]
@@ -128,6 +130,14 @@ def store(run: Run, *, drafts: Sequence[Draft], standing: Sequence[Edition]) -> 
     nights.remember(run)
     pipeline.save()
     archive.sweep(pipeline)
+
+
+def _likeness(scores: Mapping[str, float]) -> str:
+    if not (detection := scores.get("detection")):
+        return ""
+    protected = scores.get("detection_protected", detection)
+    aside = f", or {protected:.2f} but for the rare values that are hidden" * (protected < detection - NOTABLE)
+    return f", detection AUC {detection:.2f}{aside} (0.50 is perfect)"
 
 
 def _add(run: Run, draft: Draft, table: Table, status: str, learnt: Learnt | None) -> str:
