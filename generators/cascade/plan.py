@@ -12,6 +12,7 @@ from rowloom.generators.cascade.sheet import Sheet
 from rowloom.generators.cascade.step import FEW_LABELS
 from rowloom.generators.marginal import Marginal
 from rowloom.tables.arrays import Floats, Ints
+from rowloom.tables.schema import NEARBY
 
 MAX_CONTEXT = 32
 PROBE_ROWS = 20_000
@@ -33,7 +34,7 @@ def plan(sheet: Sheet, people: Ints, given: Collection[int]) -> dict[int, Place]
     order = sorted(range(len(sheet.marginals)), key=lambda c: (c not in given, _turn(sheet.marginals[c])))
     varied = {column for column in order if np.count_nonzero(sheet.marginals[column].counts) > 1}
     probe = sheet.take(np.arange(min(len(people), PROBE_ROWS)))
-    association, places, links = _association(probe), {}, np.empty((0, 2), np.int64)
+    association, places, links = _association(probe, given), {}, np.empty((0, 2), np.int64)
     for turn, column in enumerate(order[len(given) :], len(given)):
         earlier = np.array([c for c in order[:turn] if c in varied and column in varied], np.int64)
         context = earlier[np.argsort(-association[column, earlier], kind="stable")[:MAX_CONTEXT]]
@@ -68,8 +69,11 @@ def _turn(marginal: Marginal) -> tuple[int, float]:
     return 0 if marginal.has_rare_class else 3, -entropy
 
 
-def _association(sheet: Sheet) -> Floats:
-    """The mutual information of each pair of columns, coarsely binned, less what chance alone gives."""
+def _association(sheet: Sheet, given: Collection[int]) -> Floats:
+    """The mutual information of each pair of columns, coarsely binned, less what chance alone gives.
+
+    It is taken as 0 for columns that lie far apart, unless one is `given`.
+    """
     n_columns, n_rows = sheet.cells.shape
     coarse = np.empty(sheet.cells.shape, np.int64)
     for view, column, out in zip(sheet.views, sheet.cells, coarse, strict=True):
@@ -77,7 +81,8 @@ def _association(sheet: Sheet) -> Floats:
     surprise = entr(np.arange(n_rows + 1) / n_rows)
     sizes, alone = coarse.max(axis=1, initial=0) + 1, [surprise[np.bincount(column)].sum() for column in coarse]
     association = np.zeros((n_columns, n_columns))
-    for a, b in zip(*np.triu_indices(n_columns, 1), strict=True):
+    pairs = np.transpose(np.triu_indices(n_columns, 1))
+    for a, b in pairs[(np.diff(pairs)[:, 0] <= NEARBY) | np.isin(pairs, list(given)).any(axis=1)]:
         joint = np.bincount(coarse[a] * sizes[b] + coarse[b])
         chance = max(np.count_nonzero(joint) - sizes[a] - sizes[b] + 1, 0) / 2 / n_rows
         association[a, b] = association[b, a] = alone[a] + alone[b] - surprise[joint].sum() - chance

@@ -12,6 +12,7 @@ from rowloom.expectations.fidelity.scores import measure
 from rowloom.expectations.fidelity.utility import Task
 from rowloom.expectations.space import Points
 from rowloom.tables.inference import infer_schema
+from rowloom.tables.schema import Kind
 
 NUMBER = np.array([False])
 
@@ -149,3 +150,18 @@ def test_a_wide_table_is_judged_by_some_of_its_pairs_on_the_scale_of_all(rng, mo
     assert np.isfinite(found.association_gaps).sum() == 4 * 4
     assert found.scores["trend"] == pytest.approx(50, abs=3)
     assert found.scores["correlation_distance"] == pytest.approx((12 * 11) ** 0.5, rel=0.05)
+
+
+def test_detection_is_also_given_without_what_protection_hides(rng):
+    def towns(n_rows):
+        is_rare = rng.random(n_rows) < 0.6
+        return pd.Series(np.where(is_rare, rng.integers(10, 10_000, n_rows), rng.integers(4, size=n_rows))).astype(str)
+
+    rows = pd.DataFrame({"town": towns(5000), "x": rng.normal(size=5000)})
+    trial = Trial(rows, infer_schema(rows, kinds={"town": Kind.LABEL}))
+    made = pd.DataFrame({"town": towns(5000), "x": rng.normal(size=5000)})
+    made["town"] = made["town"].where(made["town"].str.len() == 1, "(other)")
+    scores = measure(trial.codec, *trial.sides, made).scores
+    assert scores["detection"] == pytest.approx(1 - 0.4**2 / 2, abs=0.03)
+    assert scores["detection_protected"] == pytest.approx(0.5, abs=0.04)
+    assert measure(trial.codec, *trial.sides, made.assign(x=made["x"] + 2)).scores["detection_protected"] > 0.85

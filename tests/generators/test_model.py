@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
 
 import rowloom
-from rowloom.generators import imputation
+from rowloom.generators import critic, imputation
 from rowloom.generators import model as model_module
 from rowloom.generators.cascade.fitting import CascadeGenerator
 from rowloom.generators.registry import GENERATORS
@@ -138,6 +138,8 @@ def test_the_critic_mends_a_generator_that_misses_a_dependence_and_keeps_its_col
     assert made.corr().iloc[0, 1] > 0.35
     assert made.std().tolist() == pytest.approx([1, 1], abs=0.06)
     assert rowloom.fit(real[:1999], "unaware").critic is None
+    monkeypatch.setattr(critic, "MIN_GAIN_A_ROW", 0.1)
+    assert rowloom.fit(real, "unaware").critic is None
 
 
 def test_independent_columns_stay_independent_and_need_no_critic():
@@ -204,6 +206,15 @@ def test_unprotected_models_keep_a_class_of_five_rows():
 def test_bad_input_gets_a_plain_error(frame, options, message):
     with pytest.raises(rowloom.InputError, match=message):
         rowloom.fit(frame, **options)
+
+
+def test_arrays_of_any_shape_and_order_are_stored_as_they_are(tmp_path):
+    grid = np.arange(6.0).reshape(2, 3)
+    arrays = (grid, grid.T, grid[:, ::2], np.empty((0, 5), np.uint16), np.array(7), grid > 2, grid.astype(np.float16))
+    storage.write(arrays, tmp_path)
+    for stored, array in zip(storage.read(tmp_path), arrays, strict=True):
+        np.testing.assert_array_equal(stored, array, strict=True)
+        assert np.isfortran(stored) == np.isfortran(array)
 
 
 def test_a_future_or_damaged_model_is_refused(plans, tmp_path):

@@ -10,6 +10,8 @@ Name = str | int
 
 CROWD = 10
 """The number of people who must share a value before it may be stored or published."""
+NEARBY = 500
+"""Columns further apart than this are not searched for ties, so that the cost grows in step with the width."""
 
 
 @stored("kind")

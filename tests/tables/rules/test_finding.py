@@ -7,6 +7,7 @@ import pytest
 from rowloom.tables.codec import TableCodec
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
+from rowloom.tables.rules import finding
 
 N = 1000
 
@@ -96,3 +97,13 @@ def test_what_only_two_labels_decide_together_is_found():
     start, end = rng.integers(4, size=N), rng.integers(12, size=N)
     trips = {"start": [f"s{i}" for i in start], "end": [f"e{i}" for i in end], "fare": cents(rng)}
     assert found(pd.DataFrame(trips | {"km": rng.integers(900, size=(4, 12))[start, end]})) == ["fixed(start, end, km)"]
+
+
+def test_rules_are_looked_for_among_nearby_columns(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: cents(rng) for name in ("price", "count", "a", "b", "c")})
+    frame.insert(2, "cost", (frame["price"] * frame["count"]).round(4))
+    apart = frame[["price", "count", "a", "b", "c", "cost"]]
+    assert "cost == price * count" in found(apart)
+    monkeypatch.setattr(finding, "NEARBY", 2)
+    assert "cost == price * count" in set(found(frame)) - set(found(apart))

@@ -25,7 +25,7 @@ from rowloom.tables.rules.encoded import Encoded
 from rowloom.tables.rules.language import Comparison, Expression, Fixed, NullTogether, Operation, Parts, Ref, Rule
 from rowloom.tables.rules.ordering import reachable
 from rowloom.tables.scales import DAY
-from rowloom.tables.schema import CROWD
+from rowloom.tables.schema import CROWD, NEARBY
 
 PEOPLE = 2000
 EVIDENCE = 30
@@ -102,6 +102,7 @@ def _calendars(source: Encoded, sample: Encoded, declared: Collection[int]) -> I
     codes = np.array([pd.factorize(x, use_na_sentinel=False)[0] for x in sample.columns] if dates else [])
     for place in (place for place in sorted(dates, key=dates.__getitem__) if place in free):
         others = sorted(free - {place} - (dates.keys() if dates[place] >= DAY else set()))
+        others = [other for other in others if abs(other - place) <= NEARBY]
         rows = np.flatnonzero(~np.isnan(sample.columns[place]))
         if len(rows) < EVIDENCE or not others:
             continue
@@ -115,7 +116,7 @@ def _calendars(source: Encoded, sample: Encoded, declared: Collection[int]) -> I
                 is_part[i] |= is_telling.sum() >= EVIDENCE
             if name in SPELT:
                 spelt[0] = pd.factorize(values)[0]
-                strays, _, new = screens.pairings(spelt, 0)[:, 1:]
+                strays, _, new = screens.pairings(spelt, 0, len(spelt))[:, 1:]
                 is_part |= (strays == 0) & (new >= EVIDENCE)
         if parts := _obeyed(place, np.compress(is_part, others).tolist(), source):
             free -= set(parts)
@@ -164,7 +165,7 @@ def _identities(
 
 def _triples(columns: Floats, slacks: Floats, refs: Sequence[Ref]) -> Iterator[list[Comparison]]:
     for operation, symbol in enumerate(screens.OPERATIONS if len(refs) > 2 else ()):
-        for c, a, b in screens.triples(np.ascontiguousarray(columns.T), slacks * (symbol != "+"), operation):
+        for c, a, b in screens.triples(np.ascontiguousarray(columns.T), slacks * (symbol != "+"), operation, NEARBY):
             yield [Comparison(refs[c], "==", Operation(symbol, refs[a], refs[b]))]
 
 
@@ -259,7 +260,7 @@ def _combinations(
     sizes, is_open = np.array([column.max() for column in codes]), {}
     finest_first = np.argsort(-sizes, kind="stable").tolist()
     for x in finest_first:
-        strays, lone, new = screens.pairings(codes, x)
+        strays, lone, new = screens.pairings(codes, x, NEARBY)
         is_open[x] = (strays >= EVIDENCE) | (sizes > sizes[x])
         decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new))
         is_sparse = is_label & is_label[x] & (lone == 0) & (new >= max(EVIDENCE, len(sample) // 20))
@@ -270,7 +271,7 @@ def _combinations(
             yield places
     for a, b in combinations([x for x in finest_first if is_label[x]][:MAX_PAIRED], 2):
         both = pd.factorize(codes[a] * len(sample) + codes[b])[0]
-        strays, _, new = screens.pairings(np.vstack([codes, both]), len(codes))[:, :-1]
+        strays, _, new = screens.pairings(np.vstack([codes, both]), len(codes), len(codes))[:, :-1]
         decided = np.flatnonzero((new >= EVIDENCE) & (strays <= STRAYS * new) & is_open[a] & is_open[b])
         places = {free[y] for y in decided.tolist() if group[free[y]] not in (group[free[a]], group[free[b]])}
         if places and Combination.fit(places := {free[a], free[b], *places}, source).share >= KEPT_SHARE:

@@ -16,19 +16,23 @@ EXACT, CLOSE = 1e-11, 0.02
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def triples(rows: Floats, slacks: Floats, operation: int) -> Ints:
-    """(n, 3): the columns c, a and b for which c is a + b, a * b or a / b in all `rows` where it is not 0."""
+def triples(rows: Floats, slacks: Floats, operation: int, reach: int) -> Ints:
+    """(n, 3): the columns c, a and b for which c is a + b, a * b or a / b in all `rows` where it is not 0.
+
+    Both a and b lie within `reach` columns of c.
+    """
     found, n_found, n_columns = np.empty((MAX_TRIPLES, 3), np.int64), 0, rows.shape[1]
     for c in range(n_columns):
         # Zeros and nulls would let sparse columns pass for long before they fail.
-        telling = rows[np.abs(rows[:, c]) > 0]
-        leeways = slacks[c] + 1e-6 * np.abs(telling[:, c])
-        for a in range(n_columns):
-            for b in range(0 if operation == 2 else a + 1, n_columns):
+        telling, first, stop = np.flatnonzero(np.abs(rows[:, c]) > 0), max(c - reach, 0), min(c + reach + 1, n_columns)
+        wanted = rows[telling, c]
+        leeways = slacks[c] + 1e-6 * np.abs(wanted)
+        for a in range(first, stop):
+            for b in range(first if operation == 2 else a + 1, stop):
                 n_met = 0
                 for row in range(len(telling) if a != c != b != a else 0):
-                    x, y = telling[row, a], telling[row, b]
-                    error = abs((x + y if operation == 0 else x * y if operation == 1 else x / y) - telling[row, c])
+                    x, y = rows[telling[row], a], rows[telling[row], b]
+                    error = abs((x + y if operation == 0 else x * y if operation == 1 else x / y) - wanted[row])
                     if leeways[row] < error < np.inf or (row == 200 and not n_met):
                         n_met = 0
                         break
@@ -40,17 +44,17 @@ def triples(rows: Floats, slacks: Floats, operation: int) -> Ints:
 
 
 @numba.njit(cache=True, nogil=True)
-def pairings(codes: Ints, x: int) -> Ints:
+def pairings(codes: Ints, x: int, reach: int) -> Ints:
     """(3, n_columns): how each column with no more values than `x` goes with it, in rows whose `x` is not alone.
 
     The counts are of rows that lack the commonest partner of their `x`, of rows whose pair is seen once, and of rows
-    whose pair would be new if the column were shifted by one row.
+    whose pair would be new if the column were shifted by one row. They are 0 for columns beyond `reach` of `x`.
     """
     n_columns, n_rows = codes.shape
     order = np.argsort(codes[x])
     ends = np.cumsum(np.bincount(codes[x]))
     counts, tally = np.zeros((3, n_columns), np.int64), np.zeros(n_rows, np.int64)
-    for column in range(n_columns):
+    for column in range(max(x - reach, 0), min(x + reach + 1, n_columns)):
         y, start = codes[column], 0
         for end in ends if column != x and y.max() < len(ends) else ends[:0]:
             if end - start > 1 and counts[1, column] * 20 < n_rows:
