@@ -4,15 +4,14 @@ The workers are separately started `dask worker` processes on loopback. Run it o
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from threading import Timer
 
 import pandas as pd
-from distributed import Client, LocalCluster
+import servers
+from distributed import Client
 
 import rowloom
 
@@ -22,24 +21,12 @@ def peak_mb(pid: int) -> int:
 
 
 def trial(frame: pd.DataFrame, generator: str, n_workers: int, kill_after: float | None) -> tuple[float, pd.DataFrame]:
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
     with (
         tempfile.TemporaryDirectory() as scratch,
-        LocalCluster(n_workers=0, **loopback) as cluster,
+        servers.dask_cluster(n_workers=0) as cluster,
         Client(cluster) as client,
     ):
-        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
-        command += [
-            "--host=127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address=127.0.0.1:0",
-            f"--local-directory={scratch}",
-        ]
-        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(n_workers)]
+        workers = [servers.dask_worker(cluster, scratch) for _ in range(n_workers)]
         try:
             client.wait_for_workers(n_workers, timeout=60)
             rowloom.fit(frame[:500], generator, effort="quick", client=client)  # the workers' imports

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import servers
 
 HISTORY, OPENING = 1_000, np.datetime64("2023-01-01")
 GROUPS = {"shop": ("customers", "orders"), "tickets": ("tickets",)}
@@ -76,14 +77,12 @@ def configure(folder: Path, seed: int, **settings: object) -> Path:
 @contextmanager
 def services(folder: Path) -> Iterator[str]:
     """A Prefect server, which PREFECT_API_URL then names, and a Dask cluster. Yields the scheduler's address."""
-    from distributed import LocalCluster
 
     from rowloom.tasks import prefect_server
 
     for name in ("ROWLOOM_HOME", "MLFLOW_TRACKING_URI"):
         os.environ.pop(name, None)
-    loopback = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    options = {"host": "127.0.0.1", "local_directory": str(folder), "silence_logs": 100, **loopback}
-    with prefect_server.embedded(folder) as wait, LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+    options = {"n_workers": 1, "threads_per_worker": 1, "local_directory": str(folder), "silence_logs": 100}
+    with prefect_server.embedded(folder) as wait, servers.dask_cluster(**options) as cluster:
         wait()
         yield cluster.scheduler_address

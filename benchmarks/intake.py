@@ -1,6 +1,6 @@
 """Reading and sampling a large table, without the rest of a run: CPU time and peak memory of a process of its own.
 
-    PYTHONPATH=tests python benchmarks/intake.py FOLDER [SOURCE:ROWS ...]
+    python benchmarks/intake.py FOLDER [SOURCE:ROWS ...]
 
 SOURCE is parquet, related, csv, duckdb or postgres. The rows are made up, and are kept in FOLDER for the next time.
 The table has 15 columns, and a customer has three rows on average. `related` adds the table of those customers.

@@ -27,10 +27,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from growing import GROUPS, Warehouse, configure, services
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
+from growing import GROUPS, Warehouse, configure, services
 
 TABLES = GROUPS["shop"]
 WEIGHTS = {"publish": 10, "register": 4, "store": 4, "update_registry": 3}

@@ -1,6 +1,6 @@
 """Reading and writing PostgreSQL rows, side by side with pandas, on a server that this starts.
 
-    PYTHONPATH=tests python benchmarks/postgres.py [--rows N] [--repeats N]
+    python benchmarks/postgres.py [--rows N] [--repeats N]
 
 The rows are made up. Both sides read into a DataFrame and write from one, through psycopg. CPU time is that of the
 client and the server together. Each figure is the least of the repeats.

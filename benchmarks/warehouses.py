@@ -18,10 +18,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from warehouse_queries import BERKA, FLIGHTS
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
+from warehouse_queries import BERKA, FLIGHTS
 
 from rowloom.tasks import sources
 

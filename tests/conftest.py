@@ -51,16 +51,9 @@ def empty_mlflow_store(tmp_path_factory):
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
     """The address of a Dask scheduler whose worker runs in this process, and so knows the tests' generators."""
-    from distributed import LocalCluster
-
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
     scratch = str(tmp_path_factory.mktemp("dask"))
-    with LocalCluster(
-        n_workers=1, threads_per_worker=2, processes=False, protocol="tcp://", local_directory=scratch, **loopback
+    with servers.dask_cluster(
+        n_workers=1, threads_per_worker=2, processes=False, protocol="tcp://", local_directory=scratch
     ) as cluster:
         yield cluster.scheduler_address
 

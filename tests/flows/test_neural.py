@@ -4,7 +4,8 @@ import dataclasses
 import threading
 
 import pytest
-from distributed import LocalCluster, get_worker
+import servers
+from distributed import get_worker
 from flow_tables import members
 
 from rowloom.generators import registry
@@ -14,7 +15,6 @@ from rowloom.generators.neural.saint import estimators
 from rowloom.generators.neural.tabdiff.fitting import WORK
 from rowloom.generators.registry import GENERATORS, is_neural
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 ON_CPU = "tabdiff trained on the CPU, as no worker with a GPU was at hand."
 
 
@@ -30,7 +30,7 @@ def one_brief_network(monkeypatch):
 def gpu_cluster(tmp_path):
     """One plain worker, and one that declares a GPU."""
     options = {"threads_per_worker": 1, "processes": False, "protocol": "tcp://", "local_directory": str(tmp_path)}
-    with LocalCluster(n_workers=1, **options, **LOOPBACK) as cluster:
+    with servers.dask_cluster(n_workers=1, **options) as cluster:
         cluster.new_spec["options"] = cluster.new_spec["options"] | {"resources": {"GPU": 1}}
         cluster.scale(2)
         cluster.wait_for_workers(2, timeout=60)

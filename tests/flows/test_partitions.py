@@ -1,13 +1,11 @@
 """Outputs that are drawn and checked in several partitions."""
 
-import subprocess
-import sys
 from contextlib import ExitStack
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from distributed import LocalCluster
+import servers
 from flow_tables import members
 from related_tables import hospital
 
@@ -22,18 +20,11 @@ def small_partitions(monkeypatch):
 @pytest.fixture
 def workers(tmp_path, bucket):
     """A scheduler's address, and two workers that were started apart, each in a folder of its own."""
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(n_workers=0, **loopback) as cluster, ExitStack() as stack:
-        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
-        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--local-directory=."]
+    with servers.dask_cluster(n_workers=0) as cluster, ExitStack() as stack:
         started = []
         for name in "one", "two":
             (folder := tmp_path / name).mkdir(mode=0o700)
-            started.append(stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)))
+            started.append(stack.enter_context(servers.dask_worker(cluster, folder)))
             stack.callback(started[-1].kill)
         cluster.wait_for_workers(2, timeout=120)
         yield cluster.scheduler_address, started

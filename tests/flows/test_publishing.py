@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import servers
 from flow_tables import countries, members
 
 CASCADE = ("--generator", "cascade")
@@ -216,15 +217,12 @@ def test_the_deployed_flow_runs_from_a_file_and_tracks_where_it_is_told(project,
 
 @pytest.mark.parametrize("workers", [None, 0], ids=["no scheduler", "no workers"])
 def test_an_unusable_cluster_is_named(project, monkeypatch, workers):
-    from distributed import LocalCluster
 
     from rowloom.tasks import cluster
 
     monkeypatch.setattr(cluster, "PATIENCE", 1)
     members().to_parquet("members.parquet")
-    with LocalCluster(
-        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
-    ) as idle:
+    with servers.dask_cluster(n_workers=0) as idle:
         address = idle.scheduler_address
         if workers is None:
             idle.close()

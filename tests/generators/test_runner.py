@@ -1,30 +1,21 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+import servers
+from distributed import Client
 
 import rowloom
 from rowloom.generators.runner import Runner
 from rowloom.generators.training import train
 from rowloom.tables.inference import infer_schema
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-
-
-def start_worker(cluster, folder, *options):
-    command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
-    command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--local-directory={folder}"]
-    return subprocess.Popen([*command, *options], cwd=folder)
-
 
 def test_losing_one_of_two_workers_changes_no_row(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 4)).cumsum(axis=1), columns=list("abcd"))
-    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
-        workers = [start_worker(cluster, tmp_path) for _ in range(2)]
+    with servers.dask_cluster(n_workers=0) as cluster, Client(cluster) as client:
+        workers = [servers.dask_worker(cluster, tmp_path) for _ in range(2)]
 
         def kill_during_the_levels(done, total):
             if (done, total) == (2, 8):
@@ -61,8 +52,8 @@ def test_when_the_last_gpu_worker_dies_its_fit_runs_here(tmp_path, monkeypatch):
         return job if os.getpid() == home else os._exit(1)
 
     monkeypatch.setattr("rowloom.generators.runner.RESTART_SECONDS", 1)
-    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
-        worker = start_worker(cluster, tmp_path, "--resources=GPU=1")
+    with servers.dask_cluster(n_workers=0) as cluster, Client(cluster) as client:
+        worker = servers.dask_worker(cluster, tmp_path, "--resources=GPU=1")
         try:
             client.wait_for_workers(1, timeout=120)
             assert Runner(client=client).on_gpu(die_on_a_worker, os.getpid(), "done") == "done"

@@ -1,4 +1,4 @@
-"""Real PostgreSQL, MariaDB and S3 servers on loopback ports, for tests and benchmarks. Their logins are made up."""
+"""Real PostgreSQL, MariaDB, S3 and Dask servers on loopback, for tests and benchmarks. Their logins are made up."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -182,3 +183,18 @@ def _await(server, folder, ask):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"The server did not start:\n{(folder / 'log').read_text()}") from error
         time.sleep(0.1)
+
+
+def dask_cluster(**options):
+    from distributed import LocalCluster
+
+    # Even with no dashboard, the scheduler would answer HTTP on every interface.
+    hidden = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return LocalCluster(host="127.0.0.1", **hidden, **options)
+
+
+def dask_worker(cluster, folder, *options):
+    """The process of a worker with one thread, started as on another machine, in a `folder` of its own."""
+    command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"]
+    command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--local-directory=."]
+    return subprocess.Popen([*command, *options], cwd=folder, stderr=subprocess.DEVNULL)
