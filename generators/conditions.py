@@ -1,6 +1,6 @@
 """Reads a user's conditions as regions of the generator's columns."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ def check(schema: TableSchema, where: Where) -> None:
         if name not in kinds or not kinds[name].is_learnt:
             cause = "is made anew, not learnt" if name in kinds else "is not in the table"
             raise InputError(f"Column {name!r} {cause}, so it takes no condition.")
+        if not all(isinstance(value, Hashable) for value in listed(wanted)):
+            raise InputError(f"Column {name!r}: a condition is a value, a flat list of values, or a range.")
         if isinstance(wanted, tuple) and len(wanted) != 2:
             raise InputError(f"Column {name!r}: a tuple is a range, (low, high). Give several values as a list.")
 

@@ -96,4 +96,4 @@ class Source:
             raise InputError(f"The conditions on {self.about} do not occur together in the table that was learnt.")
         if support < FEW_ROWS:
             message = f"The conditions on {self.about} rest on under {FEW_ROWS} real rows, so the sample is a guess."
-            warnings.warn(message, FewRowsWarning, stacklevel=5)
+            warnings.warn(message, FewRowsWarning, stacklevel=6)

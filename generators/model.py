@@ -1,20 +1,21 @@
 """The model that users hold: any generator, with its codec and its critic."""
 
-import numbers
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import cast, overload
 
 import numpy as np
 import pandas as pd
 
 import rowloom.generators.registry  # noqa: F401 (it tells the store where each sampler's classes are)
 from rowloom.errors import InputError
-from rowloom.generators import conditions, imputation
+from rowloom.generators import arguments, conditions, imputation
+from rowloom.generators.arguments import Shares, seed_of, whole_number
 from rowloom.generators.conditions import Where
 from rowloom.generators.critic import Critic
 from rowloom.generators.drawing import Source
@@ -24,11 +25,9 @@ from rowloom.generators.runner import one_blas_thread
 from rowloom.tables import storage
 from rowloom.tables.arrays import Ints
 from rowloom.tables.codec import TableCodec
-from rowloom.tables.schema import Name, TableSchema
+from rowloom.tables.schema import TableSchema
 
 BATCH_ROWS = 2**15
-Shares = Mapping[Name, Mapping[Any, float]]
-
 storage.LOADERS.update(
     dict.fromkeys(["database", "related-table"], lambda _: import_module("rowloom.generators.related.served"))
 )
@@ -94,10 +93,11 @@ class Model:
         part: tuple[int, int] = (0, 1),
     ) -> Iterator[pd.DataFrame]:
         """The rows of `sample` a batch at a time, in memory that does not grow with `n_rows`."""
+        arguments.check_part(part, seed)
         n_rows, threads, seed = whole_number("n_rows", n_rows), whole_number("threads", threads, least=1), seed_of(seed)
-        wheres, totals = _shared_out(n_rows, where or {}, shares or {})
+        wheres, totals = arguments.shared_out(n_rows, arguments.conditions_in(where), shares)
         with one_blas_thread():
-            sources = [self._source(each, np.random.default_rng([seed, 0, i])) for i, each in enumerate(wheres)]
+            sources = list(map(self._source, wheres, (np.random.default_rng([seed, 0, i]) for i in itertools.count())))
 
         def batch(first_row: int, counts: Ints) -> pd.DataFrame:
             rng = np.random.default_rng([seed, 1, first_row])
@@ -111,6 +111,8 @@ class Model:
                 sizes[start] = rng.multivariate_hypergeometric(left, size) if shares else np.array([size])
                 left -= sizes[start]
             starts = np.array_split(list(sizes), part[1])[part[0]].tolist()
+            if not starts:
+                yield batch(n_rows, 0 * totals)
             with ThreadPoolExecutor(threads) as pool:
                 for group in (starts[i : i + threads] for i in range(0, len(starts), threads)):
                     with one_blas_thread():
@@ -131,6 +133,7 @@ class Model:
         Each gap gets the best guess: the median number or the likeliest label. With `draws`, the result is a list of
         that many frames, each a random draw, for analyses that must carry the uncertainty.
         """
+        arguments.check_frame(frame, "impute")
         rng = np.random.default_rng(seed_of(seed))
         n_draws = None if draws is None else whole_number("draws", draws, least=1)
         with one_blas_thread():
@@ -152,30 +155,3 @@ def load(folder: str | os.PathLike[str]) -> Model:
     if not hasattr(model, "sample"):
         raise InputError(f"{folder} holds no rowloom model.")
     return cast(Model, model)
-
-
-def whole_number(name: str, value: object, least: int = 0) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def seed_of(seed: int | None) -> int:
-    return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
-
-
-def _shared_out(n_rows: int, where: Where, shares: Shares) -> tuple[list[Where], Ints]:
-    """The conditions of each share of a sample, and its number of rows."""
-    if not isinstance(where, Mapping):
-        raise InputError("where takes columns and what each must be, as {'plan': 'gold', 'age': (30, 40)}.")
-    if not shares:
-        return [where], np.array([n_rows])
-    name, wanted = next(iter(shares.items())) if isinstance(shares, Mapping) else (None, None)
-    wanted = wanted.to_dict() if isinstance(wanted, pd.Series) else wanted
-    if len(shares) > 1 or name in where or not isinstance(wanted, Mapping):
-        raise InputError("shares takes one column that has no other condition, as {column: {label: share}}.")
-    weights = np.array(list(wanted.values()), np.float64)
-    if not ((weights >= 0).all() and np.isclose(weights.sum(), 1, atol=0.011)):
-        raise InputError(f"The shares of column {name!r} must be at least 0 and add up to 1.")
-    totals = np.diff(np.rint(np.append(0, np.cumsum(weights)) / weights.sum() * n_rows)).astype(np.int64)
-    return [{**where, name: label} for label in wanted], totals

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
+from rowloom.generators.arguments import check_frame, whole_number
 from rowloom.generators.critic import fit_critic
 from rowloom.generators.interface import Generator, Rows
 from rowloom.generators.marginal import Marginal
 from rowloom.generators.mending import Mended
-from rowloom.generators.model import Model, whole_number
+from rowloom.generators.model import Model
 from rowloom.generators.registry import EFFORTS, find
 from rowloom.generators.runner import Runner, one_blas_thread
 from rowloom.tables.arrays import Floats, Ints
@@ -38,7 +39,7 @@ def fit(
     seed: int = 0,
     effort: str = "normal",
     threads: int = 1,
-    rules: Iterable[str] = (),
+    rules: Iterable[str] | None = None,
     find_rules: bool = True,
     client: "Client | None" = None,
     protect: bool = True,
@@ -53,16 +54,15 @@ def fit(
     generator's own rows unfiltered, and `settings` are the generator's own, such as `{"form": "paper"}`.
     A neural fit that is cut short resumes from the folder `checkpoints`.
     """
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"fit takes a pandas DataFrame, not {type(frame).__name__}.")
+    check_frame(frame, "fit")
     if frame.empty:
         raise InputError(f"The table has {len(frame)} rows and {frame.shape[1]} columns, so there is nothing to learn.")
-    if not frame.columns.is_unique or not all(isinstance(name, str | int) for name in frame.columns.tolist()):
-        raise InputError("Each column needs a name of its own, which is text or a whole number.")
+    if isinstance(client, str):
+        raise InputError("client takes a Dask client, as in distributed.Client(ADDRESS), and not its address.")
     folder = None if checkpoints is None else Path(checkpoints)
     runner = Runner(whole_number("threads", threads, least=1), client, checkpoints=folder)
     options: dict[str, Any] = {"protect": protect, "critic": critic, "settings": settings}
-    schema = infer_schema(frame, rules=rules, find_rules=find_rules)
+    schema = infer_schema(frame, rules=rules or (), find_rules=find_rules)
     if schema.outer_rules:
         raise InputError(f"The rule '{schema.outer_rules[0]}' needs keys or another table, and fit learns one table.")
     return train(frame, schema, generator=generator, effort=effort, seed=seed, runner=runner, **options)

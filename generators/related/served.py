@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rowloom.errors import InputError
+from rowloom.generators.arguments import conditions_in, seed_of, whole_number
 from rowloom.generators.conditions import Where
-from rowloom.generators.model import seed_of, whole_number
 from rowloom.generators.related.conditions import meeting
 from rowloom.generators.related.model import DatabaseModel
 from rowloom.tables import storage
@@ -47,7 +47,7 @@ class TableModel:
 
     def batches(self, n_rows: int, seed: int | None = None, *, where: Where | None = None) -> Iterator[pd.DataFrame]:
         """The rows of `sample`, in memory that does not grow with `n_rows` if the database is divisible."""
-        database, n_rows, where = self.database, whole_number("n_rows", n_rows), where or {}
+        database, n_rows, where = self.database, whole_number("n_rows", n_rows), conditions_in(where)
         seed = seed_of(seed)
         n_whole = sum(sum(member.n_rows(1)) for member in database.members)
         most = PART_ROWS / n_whole if database.is_divisible else np.inf

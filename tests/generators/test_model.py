@@ -201,11 +201,43 @@ def test_unprotected_models_keep_a_class_of_five_rows():
         (pd.DataFrame({"a": [1, 2] * 20}), {"effort": "max"}, "quick, normal, best"),
         (pd.DataFrame({"a": [1, 2] * 20}), {"seed": -1}, "seed must be"),
         (pd.DataFrame({"a": [1, 2] * 20}), {"settings": {"form": "paper"}}, "does not take"),
+        (pd.DataFrame({"a": [1, 2] * 20}), {"generator": ["cascade"]}, "Unknown generator"),
+        (pd.DataFrame({"a": [1, 2] * 20}), {"client": "tcp://127.0.0.1:1"}, "not its address"),
     ],
 )
 def test_bad_input_gets_a_plain_error(frame, options, message):
     with pytest.raises(rowloom.InputError, match=message):
         rowloom.fit(frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 1, "part": (2, 2)}, "part takes"),
+        ({"seed": 1, "part": 3}, "part takes"),
+        ({"part": (1, 2)}, "share a seed"),
+        ({"shares": {"plan": {"gold": "all"}}}, "add up to 1"),
+        ({"shares": pd.Series({"gold": 0.5, "basic": 0.5})}, "shares takes"),
+        ({"where": pd.DataFrame({"plan": ["gold"]})}, "where takes"),
+        ({"where": {"plan": [["gold"]]}}, "flat list"),
+    ],
+)
+def test_bad_arguments_to_sample_get_a_plain_error(plans, options, message):
+    with pytest.raises(rowloom.InputError, match=message):
+        plans.sample(10, **options)
+
+
+def test_more_parts_than_batches_still_add_up_to_the_sample(plans):
+    parts = [plans.sample(100, 1, part=(number, 3)) for number in range(3)]
+    assert list(map(len, parts)) == [100, 0, 0]
+    pd.testing.assert_frame_equal(pd.concat(parts), plans.sample(100, 1))
+
+
+def test_impute_takes_a_frame_whose_columns_have_their_own_names(plans):
+    rows = plans.sample(5)
+    for wrong, message in (rows.to_numpy(), "DataFrame"), (pd.concat([rows, rows], axis=1), "name of its own"):
+        with pytest.raises(rowloom.InputError, match=message):
+            plans.impute(wrong)
 
 
 def test_arrays_of_any_shape_and_order_are_stored_as_they_are(tmp_path):
