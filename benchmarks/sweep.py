@@ -79,9 +79,15 @@ class Sweep:
         self._after_run("sample_command", "rowloom", "sample", "table", "--rows", len(self.table), "-o", "more.parquet")
 
     def check(self) -> None:
-        made_up(len(self.table) // 4, self.table.shape[1], seed=1).to_parquet(self.folder / "control.parquet")
-        files = "out/latest/table.parquet", "--train", "table.parquet", "--control", "control.parquet"
-        self._after_run("check", "rowloom", "check", *files)
+        control, made = (
+            made_up(len(self.table) // 4, self.table.shape[1], seed=1),
+            self._model().sample(len(self.table), 1),
+        )
+        for name, rows in {"train": self.table, "control": control, "made": made}.items():
+            rows.to_parquet(self.folder / f"{name}.parquet")
+        files = "made.parquet", "--train", "train.parquet", "--control", "control.parquet"
+        with timed(self.times, "check"):
+            call("rowloom", "check", *files, folder=self.folder)
 
     def mlflow(self) -> None:
         self._after_run("mlflow", "python", "-c", PREDICT, len(self.table))
