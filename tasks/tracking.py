@@ -22,6 +22,7 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Metric, Param, RunTag
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from rowloom.generators.model import Model
     from rowloom.generators.related.served import TableModel
 
+PAGE = 1000
+"""Versions that are asked for at once."""
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
 """The first is also what a connection that fails is reported as."""
 Version = tuple[str, int]
@@ -151,7 +154,7 @@ class Tracker:
         An alias of the user's own saves a version, unless it or a later one is `retired`. Returns those that are left.
         """
         models, left = defaultdict[str, list[Version]](list), set[Version]()
-        for each in self.client.search_model_versions(f"tags.seal = '{self._seal}'"):
+        for each in self._own_versions():
             models[each.name].append((each.run_id or "", int(each.version)))
         for name, found in models.items():
             aliases = self._aliases(name) or {}
@@ -173,6 +176,13 @@ class Tracker:
     def _seal(self) -> str:
         """Marks this pipeline's versions, since a team's registry may have others under the same name."""
         return self.pipeline.keyed("registry")[:32]
+
+    def _own_versions(self) -> Iterator[ModelVersion]:
+        query, token = f"tags.seal = '{self._seal}'", None
+        while True:
+            yield from (page := self.client.search_model_versions(query, PAGE, page_token=token))
+            if not (token := page.token):
+                return
 
     def _aliases(self, name: str) -> dict[str, int] | None:
         try:

@@ -134,6 +134,7 @@ def test_retention_spares_the_champion_and_erasure_spares_no_model(shop, monkeyp
     def models():
         return len(list(shop.private.rglob("arrays.npz")))
 
+    monkeypatch.setattr("rowloom.tasks.tracking.PAGE", 1)
     shop.night(members=ROWS[:800])
     shop.night(members=ROWS[:850])
     shop.night(members=ROWS)
