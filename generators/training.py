@@ -80,13 +80,14 @@ def train(
     protect: bool = True,
     critic: bool = True,
     settings: Mapping[str, Any] | None = None,
+    codec: TableCodec | None = None,
 ) -> Model:
-    """As `fit`, for a known schema. `secret` keys the thresholds for rare labels."""
+    """As `fit`, for a known schema. `secret` keys the thresholds for rare labels, unless a `codec` has set them."""
     method, runner = _generator(generator, settings or {}), runner or Runner()
     if effort not in EFFORTS:
         raise InputError(f"Unknown effort {effort!r}. Choose one of: {', '.join(EFFORTS)}.")
     rng, people = np.random.default_rng(whole_number("seed", seed)), person_ids(frame, schema)
-    codec = TableCodec.fit(frame, schema, people, protect=protect, secret=secret)
+    codec = codec or TableCodec.fit(frame, schema, people, protect=protect, secret=secret)
     values = codec.rules.taught(codec.protect(codec.encode_features(frame), rng), rng)
     marginals = tuple(marginal_of(c, x, people, codec.crowd) for c, x in zip(codec.features, values.T, strict=True))
     rows = lesson(Rows(values, people, marginals, codec.crowd), effort, rng)

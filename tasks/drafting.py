@@ -20,7 +20,7 @@ from rowloom.tables.rules.language import Rule
 from rowloom.tables.schema import Kind, Name, TableSchema
 from rowloom.tasks import decisions, intake, relations, sources
 from rowloom.tasks.capping import drawing, pushdown
-from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, without_secrets
+from rowloom.tasks.locations import DESTINATION_PASSWORD, SOURCE_PASSWORD, locate, without_secrets
 
 _LEARNT, _MADE = (", ".join(kind for kind in Kind if kind.is_learnt == is_learnt) for is_learnt in (True, False))
 _OPENING = f"""\
@@ -35,7 +35,7 @@ _OPENING = f"""\
 def draft(config: Config, folder: Path) -> tuple[str, list[str]]:
     """The file's text, and the tables that wait for a decision in it. Relative paths start at `folder`."""
     source = sources.stream(
-        sources.locate(config.source, folder),
+        locate(config.source, folder),
         choice=sources.Choice.of(config),
         exclude=config.exclusions,
         thin=partial(pushdown.thinned, config, b"", lambda table: table),

@@ -14,6 +14,7 @@ from rowloom.generators.related.member import rounded
 from rowloom.tables import people
 from rowloom.tables.arrays import Ints
 from rowloom.tables.cells import Hashes
+from rowloom.tables.codec import TableCodec
 from rowloom.tables.people import Side
 from rowloom.tables.schema import TableSchema
 from rowloom.tasks.units import Codecs, Fitted, Part, Unit
@@ -39,10 +40,16 @@ class Lone(Unit):
 
     def fit(self, public: Mapping[str, pd.DataFrame], **options: Any) -> Fitted:
         (rows,) = self.rows(self.name, Side.TRAINING)
-        return _FittedLone(self, training.train(rows, self.root(self.name), secret=self.secret, **options))
+        return _FittedLone(self, training.train(rows, self.root(self.name), codec=self._codec, **options))
 
     def adopt(self, model: object) -> Fitted | None:
         return _FittedLone(self, model) if isinstance(model, Model) else None
+
+    @cached_property
+    def _codec(self) -> TableCodec:
+        """One serves every trial and candidate."""
+        (rows,), schema = self.rows(self.name, Side.TRAINING), self.root(self.name)
+        return TableCodec.fit(rows, schema, people.person_ids(rows, schema), secret=self.secret)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

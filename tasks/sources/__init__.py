@@ -1,7 +1,6 @@
 """Reading sources into Arrow, and giving synthetic rows the source's types and spellings again."""
 
-from rowloom.tasks.databases.definitions import ColumnDefinition, Definition, Reference
-from rowloom.tasks.locations import is_url, locate, without_secrets
+from rowloom.tasks.databases.definitions import Definition, Reference
 from rowloom.tasks.sources.catalog import Choice
 from rowloom.tasks.sources.csv_copy import wants_csv, write_csv
 from rowloom.tasks.sources.frames import to_arrow, to_frame
@@ -11,19 +10,15 @@ from rowloom.tasks.sources.tables import Source, SourceTable
 
 __all__ = [
     "Choice",
-    "ColumnDefinition",
     "Definition",
     "Reference",
     "Source",
     "SourceTable",
     "Spool",
-    "is_url",
-    "locate",
     "read",
     "stream",
     "to_arrow",
     "to_frame",
     "wants_csv",
-    "without_secrets",
     "write_csv",
 ]

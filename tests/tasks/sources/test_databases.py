@@ -14,6 +14,7 @@ from warehouse_tables import EVERY_TYPE, SHOP
 from rowloom.errors import InputError, PassingError
 from rowloom.tasks import locations, sources
 from rowloom.tasks.databases import checks
+from rowloom.tasks.locations import without_secrets
 from rowloom.tasks.sources import Choice, Reference, alchemy, loose, reading, spool
 from rowloom.tasks.sources import postgres as postgres_source
 from rowloom.tasks.sources.catalog import Exclusions
@@ -272,7 +273,7 @@ def test_a_failure_part_way_gives_no_short_table(postgres, failing, error, cause
 
 def test_the_password_may_come_from_the_environment(server, monkeypatch):
     server.run("CREATE TABLE t AS SELECT 1 AS x")
-    url = sources.without_secrets(server.url)
+    url = without_secrets(server.url)
     monkeypatch.setenv("ROWLOOM_SOURCE_PASSWORD", "hunter2")
     message = refusal(url)
     assert f"127.0.0.1:{server.port}/{server.name}" in message and "ROWLOOM_SOURCE_PASSWORD" in message

@@ -16,6 +16,7 @@ from rowloom.tables.codec import TableCodec
 from rowloom.tables.inference import infer_schema
 from rowloom.tables.people import person_ids
 from rowloom.tasks import sources
+from rowloom.tasks.locations import locate
 from rowloom.tasks.sources import Reference, sqlite
 from rowloom.tasks.sources.catalog import Exclusions
 
@@ -179,7 +180,7 @@ def test_sqlite_gives_declared_types_where_the_cells_fit(tmp_path):
         "data": [b"\0", b"text"],
     }
     assert [rows[name].type for name in ("ok", "price", "never")] == [pa.bool_(), pa.decimal128(6, 2), pa.date32()]
-    assert rows_of(sources.locate("sqlite:///a b%3F.db", tmp_path)).equals(rows)
+    assert rows_of(locate("sqlite:///a b%3F.db", tmp_path)).equals(rows)
 
 
 def test_sqlite_gives_declared_keys(tmp_path):
