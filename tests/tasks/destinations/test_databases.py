@@ -15,8 +15,9 @@ from warehouse_tables import EVERY_TYPE, SHOP, definitions
 from rowloom.errors import InputError, PassingError
 from rowloom.tasks import sources
 from rowloom.tasks.databases import duck
+from rowloom.tasks.databases.definitions import ColumnDefinition
 from rowloom.tasks.destinations.database import Database
-from rowloom.tasks.sources import ColumnDefinition, Definition, Reference, SourceTable
+from rowloom.tasks.sources import Definition, Reference, SourceTable
 
 
 @pytest.fixture(params=["postgres", "sqlite_file", "duckdb_file"])

@@ -5,9 +5,10 @@ import pytest
 from warehouse_tables import EVERY_TYPE, SHOP, definitions
 
 from rowloom.errors import InputError, PassingError
+from rowloom.tasks.databases.definitions import ColumnDefinition
 from rowloom.tasks.destinations import postgres as postgres_destination
 from rowloom.tasks.destinations import postgres_types
-from rowloom.tasks.sources import ColumnDefinition, Definition, SourceTable
+from rowloom.tasks.sources import Definition, SourceTable
 
 
 def test_every_type_comes_back_and_a_view_on_all_of_them_goes_on_working(postgres, publish):
