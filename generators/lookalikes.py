@@ -5,6 +5,7 @@ scikit-learn's would grow every branch. Few rows are asked about, so these grow 
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from rowloom.tables.arrays import Floats, Ints
 
@@ -16,7 +17,7 @@ kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 @kernel
 def lookalikes(
-    features: Ints, targets: Ints, n_labels: int, n_tries: int, n_trees: int, rng: np.random.Generator
+    features: NDArray[np.int32], targets: Ints, n_labels: int, n_tries: int, n_trees: int, rng: np.random.Generator
 ) -> Ints:
     """(n_trees, n_asked): the target of a known row that shares a leaf with each asked one.
 
@@ -60,7 +61,7 @@ def lookalikes(
 
 
 @kernel
-def _gather(values: Ints, rows: np.ndarray, out: Floats) -> tuple[int, int]:
+def _gather(values: np.ndarray, rows: np.ndarray, out: Floats) -> tuple[int, int]:
     """Copy the values of `rows`, and return the least and the greatest."""
     low = high = values[rows[0]]
     for i in range(len(rows)):
@@ -94,7 +95,7 @@ def _gini(x: Floats, y: Floats, cut: np.float32, counts: Ints) -> float:
 
 
 @kernel
-def _divide(rows: np.ndarray, values: Ints, cut: np.float32) -> int:
+def _divide(rows: np.ndarray, values: NDArray[np.int32], cut: np.float32) -> int:
     """Move the rows that lie below the cut to the front, and count them."""
     n_left = 0
     for i in range(len(rows)):

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -74,7 +74,8 @@ class _Arrays:
 
     def add(self, array: np.ndarray) -> dict[str, Any]:
         """Returns where it lies."""
-        name, order = array.dtype.name, cast(Literal["C", "F"], "F" if np.isfortran(array) else "C")
+        name = array.dtype.name
+        order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
         self.parts[name].append(array.ravel(order))
         self.sizes[name] += array.size
         return {"name": name, "start": self.sizes[name] - array.size, "shape": array.shape, "order": order}
