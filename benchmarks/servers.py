@@ -78,9 +78,7 @@ def postgres(*settings):
         (port,) = free_ports(1)
         command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", *settings]
         with _running(command, options, signal.SIGQUIT) as server:
-            database = Database("postgresql", port, server.pid, "postgres")
-            _await(server, folder, lambda: database.run("SELECT 1"))
-            yield database
+            yield _answering(server, folder, "postgresql", port, "postgres")
 
 
 @contextmanager
@@ -94,9 +92,7 @@ def mariadb():
         command = [program, *common, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"]
         command += ["--skip-name-resolve", f"--init-file={folder / 'users.sql'}", "--character-set-server=utf8mb4"]
         with _running(command, options, signal.SIGKILL) as server:
-            database = Database("mysql", port, server.pid, "mysql")
-            _await(server, folder, lambda: database.run("SELECT 1"))
-            yield database
+            yield _answering(server, folder, "mysql", port, "mysql")
 
 
 @contextmanager
@@ -172,6 +168,12 @@ def _running(command, options, stop):
             yield server
         finally:
             server.send_signal(stop)
+
+
+def _answering(server, folder, engine, port, name):
+    database = Database(engine, port, server.pid, name)
+    _await(server, folder, lambda: database.run("SELECT 1"))
+    return database
 
 
 def _await(server, folder, ask):
