@@ -34,7 +34,7 @@ EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 def find(name: str) -> Generator:
-    if name not in list(GENERATORS):
+    if name not in list(GENERATORS):  # A dict would raise TypeError if a user passed a list.
         raise InputError(f"Unknown generator {name!r}. Choose one of: {', '.join(GENERATORS)}.")
     check_installed(name)
     if isinstance(entry := GENERATORS[name], Lazy):
